@@ -168,14 +168,18 @@ class Limpid:
         params: Mapping[str, object] = {},
         options: Words = (),
         inside: Words = (),
+        around: Words = (),
         env: Mapping[str, object] = {},
         stdin: bytes = b"",
         cwd: Path | None = None,
     ) -> Process:
-        """Starts `limpid run` with a metrics file and further `options`, under the command `inside`."""
+        """Starts `limpid run` with a metrics file and further `options`, under the command `inside`.
+
+        Each rank runs under the command `around`.
+        """
         settings = [f"--param={name}={value}" for name, value in params.items()]
         launcher = [*inside, self.command, "run", "-n", ranks, *settings, *options, "--metrics-file"]
-        return self._spawn(lambda folder: [*launcher, folder / "metrics", *words], env, stdin, cwd)
+        return self._spawn(lambda folder: [*launcher, folder / "metrics", *around, *words], env, stdin, cwd)
 
     def run(self, ranks: int, *words: object, timeout: float = 60, check: bool = True, **how: Any) -> Process:
         """Runs a job to its end. Takes the arguments of `start`."""

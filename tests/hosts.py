@@ -35,14 +35,22 @@ class Hosts:
             host, f"nft 'table inet test {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}'"
         )
 
-    def start(self, ranks: int, *words: object, pages: Words = (), **how: Any) -> Process:
-        """Takes the arguments of `Limpid.start`. `pages` gives each host a telemetry folder of its own."""
+    def placing(self, pages: Words = ()) -> Words:
+        """What puts a rank on its host, as `around`. `pages` gives each host a telemetry folder of its own."""
         first, second = (
             " ".join([*namespace.enter, *([f"env LIMPID_TELEMETRY_DIR={pages[host]}"] if pages else [])])
             for host, namespace in enumerate(self.namespaces)
         )
-        place = f'[ $PMI_RANK -lt {ranks // 2} ] && exec {first} "$@"; exec {second} "$@"'
-        return self.limpid.start(ranks, "sh", "-c", place, "-", *words, **how)
+        return [
+            "sh",
+            "-c",
+            f'[ $PMI_RANK -lt $((PMI_SIZE / 2)) ] && exec {first} "$@"; exec {second} "$@"',
+            "-",
+        ]
+
+    def start(self, ranks: int, *words: object, pages: Words = (), **how: Any) -> Process:
+        """Takes the arguments of `Limpid.start`."""
+        return self.limpid.start(ranks, *words, around=self.placing(pages), **how)
 
     def run(self, ranks: int, *words: object, timeout: float = 60, check: bool = True, **how: Any) -> Process:
         return self.start(ranks, *words, **how).wait(timeout, check)

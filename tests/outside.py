@@ -18,14 +18,17 @@ SYSTEM = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")
 
 # Give either as `params`.
 SMALL_LIMITS = {"btl_sm_free_list_max": 2, "btl_sm_fbox_size": "1k", "pml_unexpected_budget": "16k"}
+BTLS = ["sm", "tcp", "ofi"]
 SMALLEST_LIMITS = {
-    **{f"btl_{btl}_free_list_{bound}": 1 for btl in ("self", "sm", "tcp") for bound in ("num", "inc", "max")},
-    **{f"btl_{btl}_{size}": 192 for btl in ("sm", "tcp") for size in ("eager_limit", "max_send_size")},
+    **{f"btl_{btl}_free_list_{bound}": 1 for btl in ["self", *BTLS] for bound in ("num", "inc", "max")},
+    **{f"btl_{btl}_{size}": 192 for btl in BTLS for size in ("eager_limit", "max_send_size")},
     "btl_sm_rndv_eager_limit": 0,
     "btl_sm_pipeline_depth": 1,
     "btl_sm_fbox_size": 256,
     "btl_sm_fbox_threshold": 1,
     "btl_tcp_rndv_eager_limit": 192,
+    "btl_ofi_rndv_eager_limit": 192,
+    "btl_ofi_max_posted_recv": 1,
     "pml_unexpected_budget": 1024,
     "pml_request_cache_size": 0,
 }

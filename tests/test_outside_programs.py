@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 import outside
+from hosts import Hosts
 from outside import SMALLEST_LIMITS
 
 RANKS = pytest.mark.parametrize("ranks", [2, 4])
@@ -58,19 +59,40 @@ def test_imb_at_all_its_sizes(limpid, ranks, suite):
 
 
 EVERY_PROGRAM = {
-    "netpipe": outside.netpipe,
-    "mpi4py": partial(outside.mpi4py_suite, ranks=2),
+    # With 192-byte fragments, this is over 5,000 of them.
+    "netpipe": partial(outside.netpipe, largest=1 << 20),
     **{problem: partial(outside.lammps, ranks=4, problem=problem) for problem in ("melt", "pppm")},
     **{program: partial(outside.scalapack, ranks=4, program=program) for program in outside.SCALAPACK},
-    **{suite: partial(outside.imb, ranks=4, suite=suite) for suite in ("MPI1", "NBC")},
+    **{suite: partial(outside.imb, ranks=4, suite=suite) for suite in ("MPI1", "NBC", "RMA")},
+    "blacs": outside.blacs,
+    "mpi4py": outside.mpi4py_suite,
 }
+# Each name lists BTLs. With `sm` among several, the ranks are on two hosts; otherwise the BTLs share each pair.
+PATHS = ["sm", "tcp", "ofi", "sm+tcp", "sm+ofi", "tcp+ofi"]
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("btl", ["sm", "tcp"])
+@pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("program", EVERY_PROGRAM)
-def test_the_counters_add_up_under_the_smallest_limits(limpid, program, btl):
-    how = {"params": SMALLEST_LIMITS | {"btl": f"self,{btl}"}, "inside": limpid.namespace().enter}
-    metrics = EVERY_PROGRAM[program](limpid, timeout=LONG, **how).metrics
-    metrics.assert_carried(btl=btl)
-    metrics.assert_settled()
+def test_the_counters_add_up_under_the_smallest_limits(limpid, program, path):
+    btls = path.split("+")
+    is_on_two_hosts = path.startswith("sm+")
+    params = SMALLEST_LIMITS | {"btl": ",".join(btls)}
+    if "ofi" in btls:
+        params |= {"btl_ofi_provider": "tcp;ofi_rxm", "btl_ofi_exclusivity": 0}
+    if is_on_two_hosts:
+        how = {"around": Hosts(limpid).cable("eth0", "10.0.0.0/24").placing()}
+    else:
+        how = {"inside": limpid.namespace().enter}
+    if program == "mpi4py":
+        how["ranks"] = 3 if is_on_two_hosts else 2
+
+    metrics = EVERY_PROGRAM[program](limpid, params=params, timeout=LONG, **how).metrics
+    # NetPIPE has two ranks, and so only one for each host.
+    for btl in btls[1:] if program == "netpipe" and is_on_two_hosts else btls:
+        assert metrics.total("limpid_btl_received_bytes_total", btl=btl) > 0, btl
+    # The BLACS tester ends by aborting its job.
+    if program != "blacs":
+        metrics.assert_settled()
+        for btl in btls:
+            metrics.assert_carried(0, btl=btl)
