@@ -29,15 +29,15 @@ def test_promql_finds_each_mechanism(limpid):
         return prometheus.value(f"sum(limpid_{metric}{{{selector}}})")
 
     for name, it in WORKLOADS.items():
-        sent, received = (total(f"btl_{way}_bytes_total", name, btl="sm") for way in ["sent", "received"])
+        sent, received = (total(f"btl_{way}_bytes_total", name, btl=it.btl) for way in ["sent", "received"])
         assert sent == received == it.messages * it.bytes, name
         assert total("pml_backlog", name) == 0, name
         for grown in it.grown:
-            assert total("free_list_growths_total", name, btl="sm", list=grown) > 0, (name, grown)
+            assert total("free_list_growths_total", name, btl=it.btl, list=grown) > 0, (name, grown)
         for refused in it.refused:
             assert total("fragment_allocation_failures_total", name, list=refused) > 0, (name, refused)
         for action in it.actions:
-            assert total("pml_fallbacks_total", name, btl="sm", action=action) > 0, (name, action)
+            assert total("pml_fallbacks_total", name, btl=it.btl, action=action) > 0, (name, action)
         queued = total("pml_fallbacks_total", name, action="queued")
         assert total("pml_fallback_duration_seconds_count", name) == queued, name
         assert (total("pml_fallback_duration_seconds_sum", name) > 0) == (queued > 0), name

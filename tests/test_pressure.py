@@ -87,6 +87,16 @@ def test_the_last_of_200_000_queued_sends_can_be_received_first(run, variant):
     run(2, "last_first", 200_000, variant)
 
 
+@pytest.mark.parametrize("variant", ["here", "here scattered", "arrived", "arrived scattered"])
+def test_half_a_million_sends_can_be_cancelled_in_any_order(run, variant):
+    """A search for each would take many minutes."""
+    run(2, "cancels", 500_000, variant)
+
+
+def test_a_thousand_long_sends_wait_without_a_refusal_and_arrive_while_their_sender_is_away(run):
+    assert run(2, "outstanding", 1000).metrics.total("limpid_fragment_allocation_failures_total") == 0
+
+
 def test_a_blocked_rank_leaves_the_processor_alone(run):
     used = run(6, "blocked", params={"oversubscribed": "no"}).numbers("microseconds")
     print(used)

@@ -44,7 +44,7 @@ def test_each_counted_trouble_is_a_span_too(limpid, collector, name):
     ]
     for spans in collector.spans, timeline(limpid.folder / "timeline"):
         for span, counter, label, values in kinds:
-            for labels in ({"btl": "sm", label: value} for value in values):
+            for labels in ({"btl": workload.btl, label: value} for value in values):
                 assert len(named(spans, span, **labels)) == counted(counter, **labels) > 0
         gaps = named(spans, "sequence_gap", btl="sm", layer="btl")
         assert len(gaps) == counted("limpid_sequence_reordered_total")

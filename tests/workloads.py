@@ -1,4 +1,4 @@
-"""Jobs of two ranks that each drive a mechanism of shared memory, for the tests of counters and of spans."""
+"""Jobs of two ranks that each drive a mechanism of a BTL, for the tests of counters and of spans."""
 
 from typing import Any, NamedTuple
 
@@ -17,24 +17,31 @@ class Workload(NamedTuple):
     """Free lists that refuse a fragment."""
     actions: tuple[str, ...] = ()
     """What the PML does about the refusals."""
+    btl: str = "sm"
 
 
 STARVED: dict[str, object] = {"btl_sm_free_list_max": 4}
+# One descriptor, which a chunk holds until the socket has taken all of it.
+ONE_DESCRIPTOR: dict[str, object] = {
+    "btl_tcp_free_list_num": 0,
+    "btl_tcp_free_list_max": 1,
+    "btl_tcp_socket_buffer": "16k",
+}
 
 WORKLOADS = {
     "starved_eager": Workload(200, 2000, STARVED, refused=("eager",), actions=("queued",)),
     "starved_max": Workload(40, 30_000, STARVED, refused=("max",), actions=("shrunk", "queued")),
-    "starved_user": Workload(12, 200_000, STARVED, refused=("user",)),
+    "starved_user": Workload(4, 2_000_000, ONE_DESCRIPTOR, grown=("user",), refused=("user",), btl="tcp"),
     # These overflow a fast box too, so that fragments overtake what it holds.
     "growing_eager": Workload(200, 2000, {}, grown=("eager",)),
-    "growing_long": Workload(12, 200_000, {}, grown=("max", "user")),
+    "growing_long": Workload(12, 200_000, {}, grown=("max",)),
 }
 
 
 def run(limpid: Limpid, name: str, *options: object, **how: Any) -> Process:
     """Runs a workload as the job `name`, and sees that every message arrived intact and in order."""
-    messages, size, params, *_ = WORKLOADS[name]
-    params = params | {"job_name": name}
+    messages, size, params, *_, btl = WORKLOADS[name]
+    params = params | {"job_name": name, "btl": btl}
     job = limpid.run(2, limpid.compile("burst.c"), messages, size, params=params, options=options, **how)
     assert job.stdout == f"{messages} intact\n"
     return job

@@ -43,7 +43,7 @@ impl Pml {
             }
             *moved = true;
         }
-        while let Some(&index) = self.state.endpoints.get(peer).backlog.ordered.front() {
+        while let Some(index) = self.state.endpoints.get(peer).backlog.ordered.front() {
             let send = &self.state.sends[index];
             if send.phase == Phase::Moving && send.sent >= send.unasked {
                 self.state.endpoints.get(peer).backlog.ordered.pop_front();

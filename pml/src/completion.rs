@@ -114,9 +114,8 @@ impl Pml {
             }
             (Phase::Waiting, true) => {
                 let send = &mut state.sends[index];
-                let ordered = &mut state.endpoints.get(send.peer).backlog.ordered;
-                if let Some(place) = ordered.iter().position(|&other| other == index) {
-                    ordered.remove(place);
+                if send.is_queued {
+                    state.endpoints.get(send.peer).backlog.ordered.remove(send.ticket);
                 }
                 send.attempt.unpark(&self.rails, &state.clock);
                 state.end_send(index, Phase::Cancelled);

@@ -31,13 +31,57 @@ pub enum Control {
     Credit(usize),
 }
 
+/// Sends in the order of their starts. Any of them can leave the line without a search.
+#[derive(Default)]
+pub struct Line {
+    /// Neither end is a gap.
+    sends: VecDeque<u32>,
+    first_ticket: u32,
+}
+
+impl Line {
+    const GAP: u32 = u32::MAX;
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.sends.is_empty()
+    }
+
+    pub fn front(&self) -> Option<u32> {
+        self.sends.front().copied()
+    }
+
+    /// Returns the send's ticket.
+    pub fn push_back(&mut self, send: u32) -> u32 {
+        self.sends.push_back(send);
+        self.first_ticket.wrapping_add(self.sends.len() as u32 - 1)
+    }
+
+    pub fn pop_front(&mut self) {
+        while self.sends.pop_front().is_some() {
+            self.first_ticket = self.first_ticket.wrapping_add(1);
+            if self.front() != Some(Self::GAP) {
+                break;
+            }
+        }
+    }
+
+    pub fn remove(&mut self, ticket: u32) {
+        match ticket.wrapping_sub(self.first_ticket) {
+            0 => self.pop_front(),
+            place => self.sends[place as usize] = Self::GAP,
+        }
+        while self.sends.pop_back_if(|last| *last == Self::GAP).is_some() {}
+    }
+}
+
 /// What waits to be sent to one peer.
 #[derive(Default)]
 pub struct Backlog {
     pub control: VecDeque<Control>,
     pub control_attempt: Attempt,
     /// Sends whose envelope or unasked bytes have yet to leave. None passes another.
-    pub ordered: VecDeque<u32>,
+    pub ordered: Line,
     /// Sends that have their ACK.
     pub bulk: VecDeque<u32>,
 }

@@ -95,7 +95,7 @@ impl Attempt {
         }
     }
 
-    pub fn refused(&mut self, rail: &Rail, peer: Peer, list: List) {
+    fn refused(&mut self, rail: &Rail, peer: Peer, list: List) {
         if !std::mem::replace(&mut self.refused_by[list as usize], true) {
             rail.probe.refused(list, peer.0);
         }

@@ -9,7 +9,7 @@ use crate::endpoint::Control;
 use crate::pool::Handle;
 use crate::request::{Marks, Phase};
 use crate::wire::{self, Ack, Start};
-use crate::{Arrival, Envelope, Error, Pml, RequestId, State};
+use crate::{Arrival, Context, Envelope, Error, Pml, Rank, RequestId, State, Tag};
 
 const SHORT: usize = 16;
 
@@ -362,14 +362,21 @@ impl State {
 
     /// Withdraws a message that nothing has matched or fetched.
     pub(crate) fn on_cancel(&mut self, peer: Peer, send: Handle) {
-        let is_it = |number: u32| match self.messages[number] {
-            Message { body: Body::StandIn(index), arrival, .. } if arrival.peer == peer => {
+        let name = |peer: Peer, send: Handle| {
+            let [index, generation] = bytemuck::cast(send);
+            Envelope { context: Context(generation), source: Rank(peer.0), tag: Tag(index) }
+        };
+        let cancellable = |number: u32| match self.messages[number] {
+            Message { body: Body::StandIn(index), arrival, .. } => {
                 let inflow = &self.receives.pool[index].inflow;
-                (inflow.send == send && inflow.flags & wire::WANTS_ACK != 0).then_some((number, index))
+                (inflow.flags & wire::WANTS_ACK != 0).then(|| (index, name(arrival.peer, inflow.send)))
             }
             _ => None,
         };
-        let Some((number, index)) = self.unexpected.iter().find_map(is_it) else { return };
+        let nameless = Envelope { source: Rank::ANY, ..Envelope::default() };
+        let name_of = |number| cancellable(number).map_or(nameless, |(_, name)| name);
+        let Some(number) = self.unexpected.find_named(name(peer, send), name_of) else { return };
+        let Some((index, _)) = cancellable(number) else { return };
         if let Some(protocol) = self.protocol.as_mut().filter(|_| self.receives.pool[index].inflow.was_probed)
         {
             protocol.withdrawn_after_probe();

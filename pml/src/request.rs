@@ -122,6 +122,8 @@ pub struct Send {
     pub transfers: usize,
     /// It is on a backlog.
     pub is_queued: bool,
+    /// Its place in the peer's [`Line`](crate::endpoint::Line), while it waits there.
+    pub ticket: u32,
     pub attempt: Attempt,
     pub span: Rendezvous,
     /// The rail whose cache it returns to.

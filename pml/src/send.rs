@@ -1,7 +1,7 @@
 //! Starting a send, and the part of it that keeps its place in the pair's order.
 
 use limpid_btl::copy::{LINE, hand_over, short_or};
-use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, RemoteKey, Tag as Kind};
+use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, Tag as Kind};
 use limpid_telemetry::{MessageId, Side};
 
 use crate::datatype::Buffer;
@@ -222,9 +222,9 @@ impl Pml {
         let peer = sends[index].peer;
         sends[index].is_queued = true;
         let ordered = &mut endpoints.backlog(peer).ordered;
-        let blocker = ordered.front().and_then(|&first| sends[first].attempt.blocker());
+        let blocker = ordered.front().and_then(|first| sends[first].attempt.blocker());
         sends[index].attempt.park(&self.rails, peer, blocker, clock);
-        ordered.push_back(index);
+        sends[index].ticket = ordered.push_back(index);
         self.drain(peer);
     }
 
@@ -380,12 +380,7 @@ impl Send {
         let Some(start) = self.buffer.contiguous().filter(|_| is_useful) else { return };
         let bytes = std::ptr::slice_from_raw_parts_mut(start, self.buffer.len());
         // SAFETY: the send does not end before its exposure is withdrawn.
-        let key: Result<RemoteKey, _> = unsafe { rail.module.register(self.peer, bytes) };
-        match key {
-            Ok(key) => self.exposure = Some((index, key)),
-            Err(Refusal::Exhausted(list)) => self.attempt.refused(rail, self.peer, list),
-            Err(_) => {}
-        }
+        self.exposure = unsafe { rail.module.register(self.peer, bytes) }.ok().map(|key| (index, key));
     }
 
     /// That many more bytes have been handed to a rail.

@@ -215,6 +215,42 @@ static void last_first(void) {
     }
 }
 
+/* NUMBER sends that nothing receives are cancelled, last first or scattered, while their envelopes are `here` or
+ * have `arrived`. One that is left must come through. */
+static void cancels(void) {
+    MPI_Request *requests = malloc(number * sizeof *requests);
+    long kept = number / 2, step = strstr(variant, "scattered") ? 7919 : 1;
+    int has_arrived = strstr(variant, "arrived") != NULL, is_cancelled;
+    if (rank == 1 && !has_arrived) stay_away();
+    for (long i = 0; rank == 0 && i < number; i++)
+        MPI_Issend(i == kept ? fill(out, 4, kept) : in, 4, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+    if (has_arrived) MPI_Barrier(WORLD);
+    for (long i = number - 1; rank == 0 && i >= 0; i--)
+        if (i * step % number != kept) MPI_Cancel(&requests[i * step % number]);
+    if (rank == 0 && !has_arrived) call_back();
+    for (long i = 0; rank == 0 && i < number; i++) {
+        MPI_Status status;
+        if (i != kept) MPI_Wait(&requests[i], &status), MPI_Test_cancelled(&status, &is_cancelled), CHECK(is_cancelled);
+    }
+    MPI_Barrier(WORLD);
+    if (rank == 0) MPI_Wait(&requests[kept], IGNORE);
+    else expect(0, 0, 4, kept);
+}
+
+/* Rank 0 starts NUMBER long sends, at a pace that leaves it fragments, before rank 1 receives any. */
+static void outstanding(void) {
+    MPI_Request *requests = malloc(number * sizeof *requests);
+    fill(out, LONG, 0);
+    for (int i = 0; i < number; i++) {
+        if (rank == 0) MPI_Isend(out, LONG, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, !rank, 1, NULL, 0, MPI_BYTE, !rank, 1, WORLD, IGNORE);
+    }
+    if (rank == 0) stay_away();
+    for (int i = 0; rank == 1 && i < number; i++) expect(0, 0, LONG, 0);
+    if (rank == 1) call_back();
+    for (int i = 0; rank == 0 && i < number; i++) MPI_Wait(&requests[i], IGNORE);
+}
+
 /* Ranks 1 to 5 wait in different calls while rank 0 is away for two seconds. */
 static void blocked(void) {
     MPI_Request barrier;
@@ -282,7 +318,8 @@ int main(int argc, char **argv) {
 #define CASE(name) {#name, name}
     struct { const char *name; void (*run)(void); } *entry = (typeof(*entry)[]){
         CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(truncation), CASE(away),
-        CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators), {0}};
+        CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
+        CASE(cancels), CASE(outstanding), {0}};
     while (entry->name && strcmp(entry->name, argv[1])) entry++;
     CHECK(entry->name);
     number = argc > 2 ? atol(argv[2]) : 0, variant = argc > 3 ? argv[3] : "";

@@ -368,12 +368,8 @@ impl Module for Sm {
         moved
     }
 
-    unsafe fn register(&mut self, peer: Peer, buffer: *mut [u8]) -> Result<RemoteKey, Refusal> {
-        self.single_copy.expose(&mut self.lists.user, peer, buffer)
-    }
-
-    fn deregister(&mut self, key: RemoteKey) {
-        self.single_copy.withdraw(&mut self.lists.user, key);
+    unsafe fn register(&mut self, _peer: Peer, buffer: *mut [u8]) -> Result<RemoteKey, Refusal> {
+        Ok(self.single_copy.expose(buffer))
     }
 
     fn accepts(&self, _peer: Peer, key: &RemoteKey) -> bool {

@@ -4,42 +4,24 @@ use limpid_telemetry::SmProbe;
 
 use crate::free_list::{Fragment, FreeList};
 use crate::process_copy::{Direction, copy};
-use crate::{Outcome, Peer, Refusal, RemoteKey, Sink, Token};
+use crate::{Outcome, RemoteKey, Sink, Token};
 
 const MARK: u64 = u64::from_le_bytes(*b"sm\0\0\0\0\0\0");
 
 pub struct SingleCopy {
     pub is_allowed: bool,
     process: u64,
-    /// A descriptor for each buffer that a peer may read. A key's first word holds its peer.
-    exposed: Vec<Fragment<()>>,
     ended: Vec<(Fragment<()>, Token, Outcome)>,
 }
 
 impl SingleCopy {
     pub fn new(is_allowed: bool) -> Self {
-        Self { is_allowed, process: std::process::id().into(), exposed: Vec::new(), ended: Vec::new() }
+        Self { is_allowed, process: std::process::id().into(), ended: Vec::new() }
     }
 
-    pub fn expose(
-        &mut self,
-        user: &mut FreeList<()>,
-        peer: Peer,
-        buffer: *mut [u8],
-    ) -> Result<RemoteKey, Refusal> {
-        self.exposed.push(user.take(peer)?);
-        Ok(RemoteKey([
-            MARK,
-            self.process << 32 | u64::from(peer.0),
-            buffer.addr() as u64,
-            buffer.len() as u64,
-        ]))
-    }
-
-    pub fn withdraw(&mut self, user: &mut FreeList<()>, key: RemoteKey) {
-        if let Some(place) = self.exposed.iter().position(|held| held.peer.0 == key.0[1] as u32) {
-            user.give_back(self.exposed.swap_remove(place));
-        }
+    /// The key is only an address, so any number of buffers may be exposed at once.
+    pub fn expose(&self, buffer: *mut [u8]) -> RemoteKey {
+        RemoteKey([MARK, self.process, buffer.addr() as u64, buffer.len() as u64])
     }
 
     pub fn accepts(&self, key: &RemoteKey) -> bool {
@@ -60,18 +42,18 @@ impl SingleCopy {
     ) {
         let [_, process, address, _] = key.0;
         // SAFETY: the caller's promise.
-        let outcome =
-            match unsafe { copy(Direction::Read, (process >> 32) as i32, address as usize + offset, into) } {
-                Ok(()) => {
-                    probe.single_copy(into.len());
-                    Outcome::Done
-                }
-                Err(error) => {
-                    self.is_allowed = false;
-                    probe.single_copy_denied(descriptor.peer.0, error.raw_os_error().unwrap_or(0));
-                    Outcome::Denied
-                }
-            };
+        let outcome = match unsafe { copy(Direction::Read, process as i32, address as usize + offset, into) }
+        {
+            Ok(()) => {
+                probe.single_copy(into.len());
+                Outcome::Done
+            }
+            Err(error) => {
+                self.is_allowed = false;
+                probe.single_copy_denied(descriptor.peer.0, error.raw_os_error().unwrap_or(0));
+                Outcome::Denied
+            }
+        };
         self.ended.push((descriptor, token, outcome));
     }
 

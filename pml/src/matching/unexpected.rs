@@ -1,17 +1,22 @@
 //! Messages that wait for a receive.
 //!
 //! All are in one list in order of arrival. Each shape of pattern has its own index, which covers as much of
-//! that list's front as searches of that shape have had to pass.
+//! that list's front as searches of that shape have had to pass. One more index, kept in the same way, finds the
+//! message that a sender cancels.
 
 use super::NONE;
 use super::index::Index;
 use crate::Envelope;
 use crate::envelope::SHAPES;
 
+/// The number of the index by name. Those by shape come before it.
+const NAMES: usize = SHAPES;
+const INDEXES: usize = SHAPES + 1;
+
 #[derive(Clone, Copy, Default)]
 struct Node {
     envelope: Envelope,
-    /// A bit for each shape whose index has this message.
+    /// A bit for each index that has this message.
     indexed: u32,
     before: u32,
     after: u32,
@@ -24,8 +29,8 @@ pub struct Unexpected {
     last: u32,
     /// The messages, and one more if a protocol must see every receive.
     obstacles: usize,
-    indexes: [Index; SHAPES],
-    last_indexed: [u32; SHAPES],
+    indexes: [Index; INDEXES],
+    last_indexed: [u32; INDEXES],
 }
 
 impl Default for Unexpected {
@@ -36,7 +41,7 @@ impl Default for Unexpected {
             last: NONE,
             obstacles: 0,
             indexes: Default::default(),
-            last_indexed: [NONE; SHAPES],
+            last_indexed: [NONE; INDEXES],
         }
     }
 }
@@ -68,6 +73,13 @@ impl Unexpected {
         self.indexes[pattern.shape()].oldest(pattern).or_else(|| self.search(*pattern))
     }
 
+    /// The oldest message called `name`. A message keeps the first name that `name_of` gives it.
+    pub fn find_named(&mut self, name: Envelope, name_of: impl Fn(u32) -> Envelope) -> Option<u32> {
+        self.indexes[NAMES]
+            .oldest(&name)
+            .or_else(|| self.search_by(NAMES, name, |message, _| name_of(message)))
+    }
+
     /// Removes the oldest message that `pattern` accepts.
     #[inline(always)]
     pub fn take(&mut self, pattern: &Envelope) -> Option<u32> {
@@ -84,18 +96,28 @@ impl Unexpected {
         Some(message)
     }
 
-    /// Looks among the messages that the pattern's index lacks, and indexes those that it passes.
     #[inline(never)]
     fn search(&mut self, pattern: Envelope) -> Option<u32> {
         let shape = pattern.shape();
-        let (index, last) = (&mut self.indexes[shape], &mut self.last_indexed[shape]);
+        self.search_by(shape, pattern, |_, envelope| envelope.in_shape(shape))
+    }
+
+    /// Looks among the messages that the index of that number lacks, and indexes those that it passes.
+    #[inline(always)]
+    fn search_by(
+        &mut self,
+        number: usize,
+        wanted: Envelope,
+        key_of: impl Fn(u32, &Envelope) -> Envelope,
+    ) -> Option<u32> {
+        let (index, last) = (&mut self.indexes[number], &mut self.last_indexed[number]);
         let mut message = self.nodes.get(*last as usize).map_or(self.first, |last| last.after);
         while let Some(node) = self.nodes.get_mut(message as usize) {
-            let key = node.envelope.in_shape(shape);
-            if key == pattern {
+            let key = key_of(message, &node.envelope);
+            if key == wanted {
                 return Some(message);
             }
-            node.indexed |= 1 << shape;
+            node.indexed |= 1 << number;
             index.push(key, message);
             *last = std::mem::replace(&mut message, node.after);
         }
@@ -120,7 +142,7 @@ impl Unexpected {
 
     #[inline(never)]
     fn unindex(&mut self, message: u32, shapes: u32, before: u32) {
-        for shape in (0..SHAPES).filter(|shape| shapes >> shape & 1 != 0) {
+        for shape in (0..INDEXES).filter(|shape| shapes >> shape & 1 != 0) {
             self.indexes[shape].remove(message);
             if self.last_indexed[shape] == message {
                 self.last_indexed[shape] = before;
