@@ -90,6 +90,19 @@ def test_a_provider_that_is_full_causes_the_fallback(hosts, program):
     assert job.metrics.total("limpid_pml_fallbacks_total", btl="ofi", action="queued") > 0
 
 
+def test_a_provider_that_loses_messages_is_refused(hosts, program):
+    job = hosts.run(2, program, "ring", params={"btl_ofi_provider": "udp;ofi_rxd"}, check=False)
+    assert job.status != 0 and "ofi_rxd loses messages" in job.stderr, job
+
+
+@pytest.mark.long
+def test_the_sockets_provider_ends_under_the_smallest_limits(hosts, program):
+    params = outside.SMALLEST_LIMITS | {"btl_ofi_provider": "sockets"}
+    metrics = hosts.run(4, program, "exchange", 4, params=params, timeout=600).metrics
+    metrics.assert_carried(1e6, btl="ofi")
+    metrics.assert_settled()
+
+
 def test_ipv6_alone_will_do(limpid, program):
     Hosts(limpid).cable("eth0", "fd00::/64").run(2, program, "exchange").metrics.assert_carried(
         1e5, btl="tcp"
@@ -255,6 +268,13 @@ def test_connections_may_outnumber_the_soft_limit_on_open_files(limpid, program)
     params = {"btl": "self,tcp", "btl_tcp_links": 8}
     words = ["prlimit", "--nofile=40:1024", program, "exchange", 8]
     limpid.run(6, *words, params=params, inside=limpid.namespace().enter)
+
+
+@pytest.mark.parametrize("rank", [0, 1], ids=["dialling", "accepting"])
+def test_a_rank_at_the_hard_limit_on_open_files_says_so(hosts, program, rank):
+    job = hosts.run(2, "prlimit", "--nofile=64", program, "no_files", rank, check=False)
+    assert re.search(rf"rank {rank}: .*Too many open files.*ulimit -Hn", job.stderr), job
+    assert job.status != 0 and "firewall" not in job.stderr, job
 
 
 def test_why_finds_a_cycle_that_spans_both_hosts(limpid, hosts, program):

@@ -145,7 +145,10 @@ int main(int argc, char **argv) {
     else if (!strcmp(scenario, "frozen")) burst(number, 1);
     else if (!strcmp(scenario, "ring")) ring();
     else if (!strcmp(scenario, "gated")) exchange(1), puts("ready"), await_file("go"), exchange(number);
-    else if (!strcmp(scenario, "cycle")) {
+    else if (!strcmp(scenario, "no_files")) {
+        while (rank == number && dup(1) >= 0) continue;
+        ring();
+    } else if (!strcmp(scenario, "cycle")) {
         exchange(1), puts("ready");
         MPI_Recv(NULL, 0, MPI_INT, (rank + 1) % ranks, 7, WORLD, MPI_STATUS_IGNORE);
     } else REQUIRE(!"a known scenario");

@@ -27,6 +27,8 @@ const DEVICE_CLASSES: [&str; 2] = ["/sys/class/infiniband", "/sys/class/cxi"];
 const HARDWARE_PROVIDERS: [&str; 6] = ["cxi", "efa", "gni", "opx", "psm2", "verbs"];
 /// Devices that emulate RDMA over an ordinary network.
 const SOFTWARE_DEVICES: [&str; 2] = ["rxe", "siw"];
+/// When its transmit queue is full it drops a message and reports success, and a long put can make it loop for ever.
+const UNSOUND_LAYER: &str = "ofi_rxd";
 
 crate::parameters! {
     struct Settings {
@@ -103,9 +105,16 @@ fn is_hardware(offer: &Offer) -> bool {
 
 /// The offer for each rail.
 fn choose(settings: &Settings, job: &Job, is_asked_for: bool) -> Result<Vec<Offer>, Fault> {
+    if settings.provider.to_ascii_lowercase().contains(UNSOUND_LAYER) {
+        return Err(Fault(format!(
+            "btl_ofi_provider={:?} is refused, since {UNSOUND_LAYER} loses messages and hangs under load. Choose \
+             `verbs;ofi_rxm` or `tcp;ofi_rxm`, or use the tcp BTL",
+            settings.provider
+        )));
+    }
     let library = Library::get(job.size()).map_err(|error| Fault(format!("ofi needs libfabric: {error}")))?;
     let mut offers = library.offers(&settings.provider, !job.is_on_one_node());
-    offers.retain(|offer| is_asked_for || is_hardware(offer));
+    offers.retain(|offer| (is_asked_for || is_hardware(offer)) && !offer.provider.contains(UNSOUND_LAYER));
     let provider = offers.first().map(|offer| offer.provider.clone()).ok_or_else(|| {
         Fault(format!(
             "libfabric has no provider for btl_ofi_provider={:?} that offers reliable messages and RMA here. \

@@ -14,6 +14,7 @@ use super::channel::Channel;
 use super::inlet::{Inlet, STAGING};
 use super::outbox::{Frame, Head};
 use super::sender::{Sender, State};
+use super::switchboard::CHECK_NETWORK;
 use super::{News, Shared};
 use crate::breakage::Breakage;
 use crate::free_list::Limits;
@@ -161,18 +162,16 @@ impl Module for Rail {
 
     fn unreachable(&self, peer: Peer) -> String {
         let why = match self.sender.routes.get(&peer).map(|route| &route.state) {
-            Some(State::Unreachable(failures)) => format!("tried {failures}"),
+            Some(State::Unreachable(why)) => why.clone(),
             _ => {
                 let ports = self.shared.paths(peer).unwrap_or_default().0;
                 let addresses: Vec<_> = ports.iter().map(|port| port.address).collect();
-                format!("it listens on {addresses:?}, and no route to those leaves by this interface")
+                format!(
+                    "it listens on {addresses:?}, and no route to those leaves by this interface. {CHECK_NETWORK}"
+                )
             }
         };
-        format!(
-            "{peer} cannot be reached on tcp rail {}: {why}. Check the firewall, or choose the network with \
-             btl_tcp_if_include",
-            self.attributes.rail
-        )
+        format!("{peer} cannot be reached on tcp rail {}: {why}", self.attributes.rail)
     }
 
     fn allocate(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<&mut [u8], Refusal> {

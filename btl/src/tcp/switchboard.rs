@@ -23,6 +23,12 @@ const MOST_UNPROVEN: usize = 128;
 /// With that many, how long each may keep its place. A rank that loses it dials again.
 const CROWDED_PATIENCE: Duration = Duration::from_millis(250);
 const REDIALS: usize = 8;
+pub const CHECK_NETWORK: &str = "Check the firewall, or choose the network with btl_tcp_if_include";
+const ALLOW_FILES: &str = "Raise the hard limit on open files, `ulimit -Hn`";
+
+fn is_out_of_files(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
 
 pub struct Listener {
     pub port: Port,
@@ -71,6 +77,7 @@ struct Dial {
     live: usize,
     redials: usize,
     failures: BTreeSet<String>,
+    remedy: &'static str,
     _span: Connecting,
 }
 
@@ -155,8 +162,8 @@ impl Switchboard {
                         self.attempts.push(Attempt { handshake, rail, path: None, since: round.now });
                         room -= 1;
                     }
-                    Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
-                        let fault = format!("tcp cannot accept a connection: {error}. Raise `ulimit -n`");
+                    Err(error) if is_out_of_files(&error) => {
+                        let fault = format!("tcp cannot accept a connection: {error}. {ALLOW_FILES}");
                         self.tell(rail, News::Fault(Fault(fault)));
                         return self.listeners.clear();
                     }
@@ -266,6 +273,7 @@ impl Switchboard {
                     live: 0,
                     redials: 0,
                     failures: BTreeSet::new(),
+                    remedy: CHECK_NETWORK,
                     _span: self.probes[rail].connecting(peer.0),
                 };
                 self.dials.insert((rail, peer), dial);
@@ -287,7 +295,7 @@ impl Switchboard {
             dial.failures.extend(unanswered.filter_map(|attempt| attempt.path).map(silent));
             let why = Vec::from_iter(dial.failures).join(", ");
             self.probes[rail].left_out(peer.0, &why);
-            self.tell(rail, News::Unreachable(peer, why));
+            self.tell(rail, News::Unreachable(peer, format!("tried {why}. {}", dial.remedy)));
         }
     }
 
@@ -309,7 +317,12 @@ impl Switchboard {
                     dial.live += 1;
                     dial.next_at = round.now + HEAD_START;
                 }
-                Err(error) => drop(dial.failures.insert(format!("{} ({error})", path.to))),
+                Err(error) => {
+                    if is_out_of_files(&error) {
+                        dial.remedy = ALLOW_FILES;
+                    }
+                    dial.failures.insert(format!("{} ({error})", path.to));
+                }
             }
         }
     }
