@@ -79,6 +79,35 @@ def test_metrics_are_served_and_written_while_the_job_runs(limpid, program):
     wait_until(lambda: "limpid_btl_sent_bytes_total" in job.metrics.text, "the file to be replaced")
 
 
+@pytest.mark.parametrize("service", ["LIMPID", "LIMPID_METRICS", "LIMPID_NODE_EXPORTER"])
+def test_a_kubernetes_service_may_be_named_after_limpid(limpid, service):
+    described = {
+        "SERVICE_HOST": "127.0.0.1",
+        "SERVICE_PORT": 9464,
+        "SERVICE_PORT_HTTP_METRICS": 9464,
+        "PORT": "tcp://127.0.0.1:9464",
+        "PORT_9464_TCP": "tcp://127.0.0.1:9464",
+        "PORT_9464_TCP_PROTO": "tcp",
+        "PORT_9464_TCP_PORT": 9464,
+        "PORT_53_UDP_ADDR": "127.0.0.1",
+    }
+    env = {f"{service}_{name}": value for name, value in described.items()}
+    assert limpid.run(2, limpid.compile("burst.c"), 5, 8, env=env).stderr == ""
+
+
+@pytest.mark.parametrize("written", ["~/{}\r", " ~/{} ", '"~/{}"\r'])
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_paths_in_the_environment_are_read_as_people_write_them(limpid, tmp_path, monkeypatch, written, case):
+    monkeypatch.delenv("LIMPID_TELEMETRY_DIR")
+    (tmp_path / "site.toml").write_text("btl_sm_free_list_max = 7")
+    (tmp_path / "pages").mkdir()
+    paths = {"LIMPID_CONFIG": "site.toml", "LIMPID_TELEMETRY_DIR": "pages"}
+    env = {case(name): written.format(path) for name, path in paths.items()} | {"HOME": tmp_path}
+    job = limpid.run(2, limpid.compile("burst.c"), 5, 8, env=env)
+    assert job.metrics.total("limpid_free_list_limit", btl="sm", list="eager") == 2 * 7
+    assert job.stderr == "" and len(list(tmp_path.glob("pages/limpid-*/*-*"))) == 2
+
+
 def test_a_program_with_no_launcher_is_a_job_of_one(limpid, program):
     assert limpid.execute(program).stdout == "rank 0 of 1 in program 0\n"
     job = limpid.execute(program, env={"LIMPID_BTL": "self,sn"}, check=False)

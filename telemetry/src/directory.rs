@@ -26,8 +26,7 @@ const PREFIX_LENGTH: usize = 17;
 
 /// The folder that holds each user's directory of pages.
 pub fn root() -> PathBuf {
-    let named = std::env::var_os("LIMPID_TELEMETRY_DIR").filter(|path| !path.is_empty());
-    named.map_or_else(|| "/dev/shm".into(), PathBuf::from)
+    crate::environment::path("LIMPID_TELEMETRY_DIR").unwrap_or_else(|| "/dev/shm".into())
 }
 
 /// One user's pages.

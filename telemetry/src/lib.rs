@@ -7,6 +7,7 @@
 pub mod catalogue;
 mod cell;
 pub mod directory;
+pub mod environment;
 mod event;
 mod exposition;
 mod http;

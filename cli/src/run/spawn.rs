@@ -107,8 +107,8 @@ fn model(job: &Job, program: &Program) -> Result<Command> {
     let mut command = locate(&program.words[0], surround);
     if let Some(folder) = &program.folder {
         ensure!(folder.is_dir(), "cannot start ranks in {folder:?}, which is not a folder");
-        if let Some(config) =
-            std::env::var_os("LIMPID_CONFIG").and_then(|path| std::path::absolute(path).ok())
+        if let Some(config) = limpid::telemetry::environment::path("LIMPID_CONFIG")
+            .and_then(|path| std::path::absolute(path).ok())
             && program.environment.iter().all(|(name, _)| name != "LIMPID_CONFIG")
         {
             command.env("LIMPID_CONFIG", config);

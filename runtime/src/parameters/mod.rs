@@ -11,6 +11,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use limpid_btl::parameter::{Kind, Parameter, Value, Values};
+use limpid_telemetry::environment::{unquoted, value_in, with_home};
 pub use text::{describe, nearest, parse, show};
 
 const PREFIX: &str = "LIMPID_";
@@ -121,10 +122,16 @@ fn normal(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace(['-', '.'], "_")
 }
 
-/// A container's environment file keeps the quotes and carriage returns that a shell or an editor would drop.
-fn unquoted(text: &str) -> &str {
-    let text = text.trim();
-    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+/// Kubernetes describes each service to all pods in variables named for it, and one may be `limpid-exporter`.
+fn describes_a_service(name: &str, text: &str) -> bool {
+    let is_protocol = |word: &str| ["tcp", "udp", "sctp"].contains(&word);
+    let words: Vec<_> = name.split('_').collect();
+    (0..words.len()).any(|start| match words[start..] {
+        ["service", "host"] | ["service", "port", ..] => true,
+        ["port"] => text.split_once("://").is_some_and(|(scheme, _)| is_protocol(scheme)),
+        ["port", number, protocol, ..] => number.parse::<u16>().is_ok() && is_protocol(protocol),
+        _ => false,
+    })
 }
 
 fn resolve_in(
@@ -132,22 +139,21 @@ fn resolve_in(
     environment: impl Iterator<Item = (OsString, OsString)>,
     overrides: &[(String, String)],
 ) -> Result<Resolved, Error> {
-    let mut settings = Vec::new();
+    let is_ours =
+        |variable: &str| variable.get(..PREFIX.len()).is_some_and(|it| it.eq_ignore_ascii_case(PREFIX));
+    let ours: Vec<_> = environment.filter(|(variable, _)| variable.to_str().is_some_and(is_ours)).collect();
+    let config = value_in(ours.iter().cloned(), "LIMPID_CONFIG");
+    let mut settings = config.map_or(Ok(Vec::new()), |path| file::read(with_home(&path)))?;
     let mut variables = Vec::new();
-    for (variable, value) in environment {
-        let Some((prefix, name)) = variable.to_str().and_then(|text| text.split_at_checked(PREFIX.len()))
-        else {
-            continue;
-        };
-        if !prefix.eq_ignore_ascii_case(PREFIX) {
-            continue;
-        }
-        let name = normal(name);
-        if name == "config" && !value.is_empty() {
-            settings = file::read(value.into())?;
-        } else if ![NOT_PARAMETERS, INSTALLATION].concat().contains(&&*name) && !name.starts_with("test_") {
-            let origin = Source::Environment(variable.to_string_lossy().into_owned());
-            variables.push(Setting { origin, name, text: unquoted(&value.to_string_lossy()).into() });
+    for (variable, value) in ours {
+        let variable = variable.to_string_lossy().into_owned();
+        let (name, text) =
+            (normal(&variable[PREFIX.len()..]), unquoted(&value).to_string_lossy().into_owned());
+        let is_foreign = [NOT_PARAMETERS, INSTALLATION].concat().contains(&&*name)
+            || name.starts_with("test_")
+            || describes_a_service(&name, &text);
+        if !is_foreign {
+            variables.push(Setting { origin: Source::Environment(variable), name, text });
         }
     }
     // A launcher passes `--param` on in capitals, so that spelling must have the last word.

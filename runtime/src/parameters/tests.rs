@@ -84,6 +84,7 @@ fn sizes_are_binary_in_every_spelling() {
 fn mistakes_name_the_cause_and_the_nearest_name() {
     let cases = [
         ("", ("LIMPID_SM_LIST_MXA", "4"), "the nearest is LIMPID_SM_LIST_MAX"),
+        ("", ("LIMPID_SM_PORT", "9464"), "there is no parameter \"sm_port\""),
         ("", ("LIMPID_CONFG", "x"), "the nearest is LIMPID_CONFIG"),
         ("", ("LIMPID_SM_LIST_MAX", "0"), "cannot be \"0\": it takes a whole number from 1 to 4096"),
         ("", ("LIMPID_SM_SPIN", "5"), "a time with its unit"),
@@ -119,6 +120,7 @@ fn each_parameter_is_declared_once_with_a_possible_default() {
     let all = declared();
     assert!(all.array_windows().all(|[a, b]| a.name < b.name));
     for Parameter { name, kind, default, .. } in all {
+        assert!(!describes_a_service(&name, "tcp://"), "{name}");
         assert_eq!(parse(&kind, &show(&kind, &default)), Ok(default), "{name}");
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use limpid_telemetry::environment::with_home;
+
 use super::{Kind, Value};
 
 /// Reads `text` as a value of `kind`, or says what is wrong with it.
@@ -14,7 +16,7 @@ pub fn parse(kind: &Kind, text: &str) -> Result<Value, String> {
         Kind::Size(range) => within(range, size(text)).map(Value::Number),
         Kind::Time(range) => within(range, time(text)).map(Value::Time),
         Kind::Flag => flag(&lower).map(Value::Flag),
-        Kind::Text => Some(Value::Text(with_home(text))),
+        Kind::Text => Some(Value::Text(with_home(text.as_ref()).to_string_lossy().into())),
         Kind::Choice(valid) => Some(Value::Text(choice(valid, &lower)?)),
         Kind::List => Some(Value::List(words(text).map(str::to_owned).collect())),
     };
@@ -62,14 +64,6 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     // A name given without its prefix is far by edits, yet it is the one that was meant.
     let distance = |candidate: &&str| (!candidate.ends_with(&word), strsim::osa_distance(&word, candidate));
     candidates.into_iter().min_by_key(distance).unwrap_or_default()
-}
-
-/// No shell expands a tilde in a file, or in `--param=record=~/log`.
-fn with_home(text: &str) -> String {
-    match (text.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
-        _ => text.to_owned(),
-    }
 }
 
 fn within<T: PartialOrd>(range: &RangeInclusive<T>, value: Option<T>) -> Option<T> {

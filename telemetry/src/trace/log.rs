@@ -10,7 +10,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
 use super::span::Span;
-use super::{variable, warn};
+use super::warn;
+use crate::environment;
 use crate::layout::now;
 
 pub const VARIABLE: &str = "LIMPID_LOG";
@@ -24,7 +25,8 @@ pub struct Log {
 
 impl Log {
     pub fn open(rank: u32) -> Result<Option<Log>, String> {
-        let Some(text) = variable(VARIABLE) else { return Ok(None) };
+        let Some(text) = environment::value(VARIABLE) else { return Ok(None) };
+        let text = text.to_string_lossy();
         let directives: Vec<_> =
             text.split(',').map(|it| it.replace(' ', "")).filter(|it| !it.is_empty()).collect();
         let filter = directives.join(",").parse();

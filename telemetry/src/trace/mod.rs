@@ -49,7 +49,7 @@ pub fn allow() {
 
 /// Whether [`start`] has anything to do.
 pub fn is_wanted() -> bool {
-    let is_set = |name| variable(name).is_some();
+    let is_set = |name| crate::environment::value(name).is_some();
     IS_ALLOWED.load(Relaxed) && (is_set(log::VARIABLE) || is_set(SPOOL_VARIABLE) || otlp::is_wanted())
 }
 
