@@ -51,6 +51,7 @@ def finding(limpid, kind, ranks, *words):
         ("unsafe_sends", 2, "deadlock", [0, 1], "rank 0 waits for rank 1"),
         ("polled_cycle", 2, "cycle", [0, 1], "polling"),
         ("probed_cycle", 2, "cycle", [0, 1], "polling"),
+        ("busy_cycle", 2, "cycle", [0, 1], "polling"),
         ("polled_straggler", 3, "straggler", [2], "Look at rank 2"),
         ("wrong_tag", 2, "near_miss", [0], "waits for tag 5 from rank 1, and holds tag 6 from that peer"),
         (
@@ -109,8 +110,9 @@ def test_tells_a_crashed_jobs_last_events(limpid):
     assert "Last events of rank 1" in text and "waited long for rank 1" in text
 
 
-def test_a_rank_that_probes_between_pieces_of_work_is_not_waiting(limpid):
-    start(limpid, 2, "probing_workers")
+@pytest.mark.parametrize("case", ["probing_workers", "fine_workers"])
+def test_a_rank_that_probes_between_pieces_of_work_is_not_waiting(limpid, case):
+    start(limpid, 2, case, params={"oversubscribed": "no"})
     job = why(limpid)
     assert job["findings"] == [] and [rank["note"] for rank in job["ranks"]] == [None, None]
 

@@ -14,12 +14,20 @@ use crate::wait::{Inquiry, NOTE_AFTER};
 /// A loop is timed from this many failures on, or from the next tick of the coarse clock.
 const FIRST_FAILURES: u64 = 256;
 /// A rank that uses more processor time than this between two tests is computing, and not waiting.
-const IDLE_WORK: Duration = Duration::from_micros(50);
+const IDLE_WORK: Duration = Duration::from_micros(5);
+/// What it may use besides each time that it gives up its core, as a sleep between tests does.
+const SWITCH_WORK: Duration = Duration::from_micros(50);
+/// One failed test in this many is timed, since a test of many requests or sockets is work too.
+const TIMED_EVERY: u64 = 256;
+/// A timed test that takes longer was probably interrupted.
+const LONGEST_TEST: Duration = Duration::from_micros(50);
 
 pub(crate) struct Polling {
     /// Since the last success. Threads may lose each other's counts, which only delays a note.
     failures: AtomicU64,
     tick: AtomicI64,
+    /// What a test takes, in nanoseconds.
+    test_time: AtomicU64,
     streak: Exclusive<Option<Streak>>,
 }
 
@@ -33,8 +41,31 @@ struct Streak {
 #[derive(Clone, Copy)]
 struct Mark {
     time: Instant,
-    work: Duration,
+    usage: Usage,
     failures: u64,
+}
+
+/// This process's processor time and context switches so far.
+#[derive(Clone, Copy)]
+struct Usage {
+    work: Duration,
+    switches: u32,
+}
+
+impl Usage {
+    fn now() -> Self {
+        // SAFETY: the structure is plain numbers, and the call only fills it in.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+            usage
+        };
+        let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        Self {
+            work: time(usage.ru_utime) + time(usage.ru_stime),
+            switches: (usage.ru_nvcsw + usage.ru_nivcsw) as u32,
+        }
+    }
 }
 
 impl Polling {
@@ -43,29 +74,37 @@ impl Polling {
     pub(crate) unsafe fn new(threads: Threads) -> Self {
         // SAFETY: the caller's promise.
         let streak = unsafe { Exclusive::new(threads, None) };
-        Self { failures: 0.into(), tick: 0.into(), streak }
+        Self { failures: 0.into(), tick: 0.into(), test_time: 0.into(), streak }
     }
-}
 
-fn processor_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
-}
+    /// Call between the two looks that a test takes. The time, if this test is one of those that are timed.
+    #[inline(always)]
+    pub(crate) fn start_timing(&self) -> Option<Instant> {
+        (self.failures.load(Relaxed) % TIMED_EVERY == 16).then(Instant::now)
+    }
 
-impl Mark {
-    /// The time since this mark, if the rank has done little but fail its tests.
-    fn idle_until(&self, now: Instant, failures: u64) -> Option<Duration> {
-        let (time, tests) = (now - self.time, failures.saturating_sub(self.failures) + 1);
-        let allowed = IDLE_WORK * tests.try_into().unwrap_or(u32::MAX);
-        // The processor's clock takes a system call, which a tight loop is spared.
-        let is_idle = time <= allowed || processor_time().saturating_sub(self.work) <= allowed;
+    /// The time since `mark`, if the rank has done little but fail its tests.
+    fn idle_since(&self, mark: &Mark, now: Instant, failures: u64) -> Option<Duration> {
+        let (time, tests) = (now - mark.time, failures.saturating_sub(mark.failures) + 1);
+        let each = IDLE_WORK + Duration::from_nanos(self.test_time.load(Relaxed));
+        let allowed = each * tests.try_into().unwrap_or(u32::MAX);
+        // The usage takes a system call, which a tight loop is spared.
+        let is_idle = time <= allowed || {
+            let (Usage { work, switches }, before) = (Usage::now(), mark.usage);
+            work.saturating_sub(before.work) <= allowed + SWITCH_WORK * switches.wrapping_sub(before.switches)
+        };
         (is_idle && time < Note::LEASE).then_some(time)
     }
 }
 
 impl Process {
     #[inline]
-    pub(crate) fn test_failed(&self, describe: &mut dyn FnMut(&mut Inquiry)) {
-        let Polling { failures, tick, .. } = &self.polling;
+    pub(crate) fn test_failed(&self, timed_since: Option<Instant>, describe: &mut dyn FnMut(&mut Inquiry)) {
+        let Polling { failures, tick, test_time, .. } = &self.polling;
+        if let Some(start) = timed_since {
+            // The first look went untimed.
+            test_time.store((2 * start.elapsed()).min(LONGEST_TEST).as_nanos() as u64, Relaxed);
+        }
         let (count, now) = (failures.load(Relaxed) + 1, clock_gettime(ClockId::MonotonicCoarse).tv_nsec);
         failures.store(count, Relaxed);
         if count == FIRST_FAILURES || now != tick.load(Relaxed) {
@@ -87,18 +126,19 @@ impl Process {
         let failures = self.polling.failures.load(Relaxed);
         self.polling.failures.store(0, Relaxed);
         let Some(streak) = self.polling.streak.lock().take() else { return };
-        let idle = streak.counted.idle_until(Instant::now(), failures);
+        let idle = self.polling.idle_since(&streak.counted, Instant::now(), failures);
         self.count_wait(idle.unwrap_or_default(), streak.noted.is_some());
     }
 
     #[cold]
     fn follow_streak(&self, failures: u64, describe: &mut dyn FnMut(&mut Inquiry)) {
         let (now, messages) = (Instant::now(), self.wait_probe.messages());
-        let mark = Mark { time: now, work: processor_time(), failures };
+        let mark = Mark { time: now, usage: Usage::now(), failures };
         let fresh = Streak { start: now, messages, counted: mark, noted: None };
         let mut guard = self.polling.streak.lock();
         let Some(streak) = &mut *guard else { return *guard = Some(fresh) };
-        let Some(idle) = streak.counted.idle_until(now, failures).filter(|_| streak.messages == messages)
+        let Some(idle) =
+            self.polling.idle_since(&streak.counted, now, failures).filter(|_| streak.messages == messages)
         else {
             let was_noted = std::mem::replace(streak, fresh).noted.is_some();
             drop(guard);

@@ -152,12 +152,13 @@ impl Process {
             self.stop_polling();
             return Some(value);
         }
+        let timed_since = self.polling.start_timing();
         let moved = self.progress();
         let value = ready();
         if value.is_some() {
             self.stop_polling();
         } else {
-            self.test_failed(&mut describe);
+            self.test_failed(timed_since, &mut describe);
             self.report_stall(&Inquiry::default());
             if !moved && (self.is_oversubscribed || self.pml.is_contended()) {
                 std::thread::yield_now();

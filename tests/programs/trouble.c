@@ -32,14 +32,25 @@ static void probed_cycle(void) {
     for (int found = 0; !found; sched_yield()) MPI_Iprobe(next, 7, WORLD, &found, MPI_STATUS_IGNORE);
 }
 
-static void compute(void) {
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 1000; clock() < end;) continue;
+/* Each test looks at a thousand requests, and nothing comes between two. */
+static void busy_cycle(void) {
+    enum { COUNT = 1000 };
+    static MPI_Request requests[COUNT];
+    for (int i = 0; i < COUNT; i++) MPI_Irecv(buffer + i, 1, MPI_BYTE, next, 7, WORLD, &requests[i]);
+    for (int done = 0; !done;) MPI_Testall(COUNT, requests, &done, MPI_STATUSES_IGNORE);
 }
 
-/* The same probes, from ranks that have work to do. */
-static void probing_workers(void) {
-    for (int found = 0; !found; compute()) MPI_Iprobe(next, 7, WORLD, &found, MPI_STATUS_IGNORE);
+/* The same probes, from ranks that have that many microseconds of work to do between two. */
+static void probe_between_work(int microseconds) {
+    for (int found = 0; !found;) {
+        for (clock_t end = clock() + microseconds; clock() < end;) continue;
+        MPI_Iprobe(next, 7, WORLD, &found, MPI_STATUS_IGNORE);
+    }
 }
+
+static void probing_workers(void) { probe_between_work(1000); }
+
+static void fine_workers(void) { probe_between_work(25); }
 
 /* Each rank polls until it is sent SIGUSR1, and then stays out of MPI. */
 static void giving_up(void) {
@@ -129,7 +140,7 @@ static const struct {
 } cases[] = {CASE(cycle), CASE(polled_cycle), CASE(unsafe_sends), CASE(wrong_tag), CASE(skipped_barrier),
              CASE(straggler), CASE(flood), CASE(absent_receiver), CASE(crash), CASE(ring), CASE(wildcard),
              CASE(exchange), CASE(probed_cycle), CASE(probing_workers), CASE(giving_up), CASE(polled_straggler),
-             CASE(cue)};
+             CASE(cue), CASE(busy_cycle), CASE(fine_workers)};
 
 int main(int argc, char **argv) {
     sigset_t signals;
