@@ -1,6 +1,7 @@
 //! A seeded network for tests. Its rails refuse fragments, stall, overtake each other and fail to connect.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -10,6 +11,22 @@ use rand::{Rng, SeedableRng};
 
 use crate::free_list::{Fragment, FreeLists, Limits};
 use crate::*;
+
+/// Calls `play` with each of the `quick` seeds, or of those that `LIMPID_TEST_SEEDS=FIRST..END` names.
+pub fn for_each_seed(quick: Range<u64>, play: fn(u64)) {
+    let parse = |text: String| {
+        let (first, end) = text.split_once("..")?;
+        Some(first.parse().ok()?..end.parse().ok()?)
+    };
+    let named = std::env::var("LIMPID_TEST_SEEDS").map(|text| parse(text).expect("FIRST..END"));
+    for seed in named.unwrap_or(quick) {
+        assert!(
+            std::panic::catch_unwind(|| play(seed)).is_ok(),
+            "LIMPID_TEST_SEEDS={seed}..{} fails",
+            seed + 1
+        );
+    }
+}
 
 enum Cargo {
     Fragment(Tag, Vec<u8>),

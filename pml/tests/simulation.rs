@@ -1,11 +1,9 @@
 //! Random programs over a network that refuses, stalls and reorders, against a naive model of MPI matching.
-//!
-//! `LIMPID_TEST_SEEDS=FIRST..END` runs other seeds than the quick set.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use limpid_btl::parameter::Values;
-use limpid_btl::simulation::Network;
+use limpid_btl::simulation::{Network, for_each_seed};
 use limpid_btl::{Framework, Peer};
 use limpid_pml::datatype::{Buffer, Datatype};
 use limpid_pml::*;
@@ -18,8 +16,12 @@ const GUARD: u8 = 0xEE;
 /// Every rail sends this much without waiting for a receive.
 const ALWAYS_BUFFERED: usize = 176;
 
-fn payload(from: usize, number: usize, len: usize) -> Vec<u8> {
-    (0..len).map(|at| (from * 89 + number * 7 + at + at / 251) as u8).collect()
+const LONGEST: usize = 6000;
+
+/// A stretch of noise, which starts at another place for each message.
+fn payload(from: usize, number: usize, len: usize) -> &'static [u8] {
+    static NOISE: LazyLock<[u8; 2 * LONGEST]> = LazyLock::new(|| SmallRng::seed_from_u64(0).random());
+    &NOISE[4 * number + from..][..len]
 }
 
 /// Memory with its bytes side by side, or with a gap after each.
@@ -29,9 +31,13 @@ struct Memory {
 }
 
 impl Memory {
-    fn new(content: &[u8], stride: usize) -> Self {
-        let mut bytes = vec![GUARD; content.len() * stride + 1];
-        content.iter().enumerate().for_each(|(at, &byte)| bytes[at * stride] = byte);
+    /// What `content` leaves of the room is a guard.
+    fn new(content: &[u8], room: usize, stride: usize) -> Self {
+        let (mut bytes, content) = (vec![GUARD; room * stride + 1], &content[..content.len().min(room)]);
+        match stride {
+            1 => bytes[..content.len()].copy_from_slice(content),
+            _ => bytes.chunks_mut(stride).zip(content).for_each(|(place, &byte)| place[0] = byte),
+        }
         Self { bytes, stride }
     }
 
@@ -106,7 +112,7 @@ impl Run {
     }
 
     fn len(&mut self) -> usize {
-        let most = [0, 20, ALWAYS_BUFFERED, 700, 6000][self.random.random_range(0..5)];
+        let most = [0, 20, ALWAYS_BUFFERED, 700, LONGEST][self.random.random_range(0..5)];
         self.random.random_range(0..=most)
     }
 
@@ -125,7 +131,7 @@ impl Run {
         let number = rank.sent.len();
         let outgoing =
             Outgoing { peer: Peer(to as u32), envelope, element: number as u8, mode, is_unattended: !blocks };
-        let mut memory = Memory::new(&payload(me, number, len), stride);
+        let mut memory = Memory::new(payload(me, number, len), len, stride);
         let request = rank.pml.send(&outgoing, &memory.buffer()).unwrap();
         if request.is_none() {
             memory.bytes.fill(0);
@@ -142,8 +148,8 @@ impl Run {
     }
 
     fn receive(&mut self, me: usize, pattern: Envelope) {
-        let room = if self.random.random_bool(0.1) { self.len() } else { 6000 };
-        let mut memory = Memory::new(&vec![GUARD; room], self.stride());
+        let room = if self.random.random_bool(0.1) { self.len() } else { LONGEST };
+        let mut memory = Memory::new(&[], room, self.stride());
         let (claims, pml) = (self.random.random_bool(0.3), &mut self.ranks[me].pml);
         let probed = pml.probe(pattern);
         let reception = match claims.then(|| pml.claim(pattern)).flatten() {
@@ -273,9 +279,8 @@ impl Run {
                 (arrival.envelope, arrival.len, arrival.element),
                 (sent.envelope, sent.len, number as u8)
             );
-            let mut expected = payload(from, number, sent.len);
-            expected.resize(room, GUARD);
-            assert!(posted.memory.bytes == Memory::new(&expected, posted.memory.stride).bytes, "wrong bytes");
+            let expected = Memory::new(payload(from, number, sent.len), room, posted.memory.stride);
+            assert!(posted.memory.bytes == expected.bytes, "wrong bytes");
         }
         assert!(untaken.is_empty(), "a message was lost");
     }
@@ -292,15 +297,10 @@ impl Run {
 
 #[test]
 fn random_programs_match_as_mpi_says() {
-    let seeds = std::env::var("LIMPID_TEST_SEEDS").unwrap_or("0..300".into());
-    let (first, end) = seeds.split_once("..").expect("FIRST..END");
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let run = std::panic::catch_unwind(|| {
-            let mut run = Run::new(seed);
-            run.play();
-            (0..run.ranks.len()).for_each(|me| run.check_matching(me));
-            run.check_counters();
-        });
-        assert!(run.is_ok(), "seed {seed} fails");
-    }
+    for_each_seed(0..300, |seed| {
+        let mut run = Run::new(seed);
+        run.play();
+        (0..run.ranks.len()).for_each(|me| run.check_matching(me));
+        run.check_counters();
+    });
 }

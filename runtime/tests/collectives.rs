@@ -1,10 +1,9 @@
 //! The collectives by message over a network that refuses, stalls and reorders, against a naive model.
 //!
 //! Ranks lie on random nodes, and start several collectives before any has ended.
-//! `LIMPID_TEST_SEEDS=FIRST..END` runs other seeds than the quick set.
 
 use limpid::btl::parameter::Values;
-use limpid::btl::simulation::Network;
+use limpid::btl::simulation::{Network, for_each_seed};
 use limpid::collective::{Blocks, Collective};
 use limpid::exclusive::Threads;
 use limpid::pml::Rank;
@@ -177,9 +176,5 @@ fn play(seed: u64) {
 
 #[test]
 fn random_collectives_agree_with_the_model() {
-    let seeds = std::env::var("LIMPID_TEST_SEEDS").unwrap_or("0..200".into());
-    let (first, end) = seeds.split_once("..").expect("FIRST..END");
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        assert!(std::panic::catch_unwind(|| play(seed)).is_ok(), "seed {seed} fails");
-    }
+    for_each_seed(0..200, play);
 }

@@ -2,8 +2,6 @@
 //!
 //! Each origin has lanes of its own in every part, and keeps a mirror of what they should hold. All ranks live in
 //! one process, so the moment a call says that accesses are complete, the test looks at the target's memory.
-//!
-//! `LIMPID_TEST_SEEDS=FIRST..END` runs other seeds than the quick set.
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
@@ -11,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use limpid::btl::parameter::Values;
-use limpid::btl::simulation::Network;
+use limpid::btl::simulation::{Network, for_each_seed};
 use limpid::communicator::Communicator;
 use limpid::exclusive::Threads;
 use limpid::pml::Rank;
@@ -49,7 +47,7 @@ struct Words {
 
 impl Words {
     fn new(values: &[u32], stride: usize) -> Self {
-        Self { cells: values.iter().flat_map(|&value| vec![Cell::new(value); stride]).collect(), stride }
+        Self { cells: (0..values.len() * stride).map(|at| Cell::new(values[at / stride])).collect(), stride }
     }
 
     fn buffer(&self) -> Buffer {
@@ -324,9 +322,5 @@ fn run(seed: u64) {
 
 #[test]
 fn random_programs_agree_with_their_mirrors() {
-    let range = std::env::var("LIMPID_TEST_SEEDS").unwrap_or("0..120".into());
-    let (first, end) = range.split_once("..").expect("FIRST..END");
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "LIMPID_TEST_SEEDS={seed}..{}", seed + 1);
-    }
+    for_each_seed(0..120, run);
 }
