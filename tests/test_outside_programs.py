@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 import outside
+from harness import TOOLS
 from hosts import Hosts
 from outside import SMALLEST_LIMITS
 
@@ -44,6 +45,16 @@ def test_mpi4pys_quick_modules(limpid, ranks):
     outside.mpi4py_suite(limpid, ranks, "-e", f"test_({MPI4PY_SLOW})", timeout=300)
 
 
+@RANKS
+def test_mpi4pys_subclasses_but_that_of_files(limpid, tmp_path, ranks):
+    """The module opens a file as it is imported, so a copy that ends before that part runs in its place."""
+    before, _ = (TOOLS / "mpi4py-tests/test_subclass.py").read_text().split("class MyFile(")
+    (tmp_path / "subclasses.py").write_text(before)
+    job = limpid.run(ranks, *outside.mpi4py_command("--path", tmp_path, "subclasses"))
+    assert outside.check_mpi4py(job.stderr, ranks) == (37, 1)
+    job.metrics.assert_carried()
+
+
 @pytest.mark.long
 @RANKS
 def test_mpi4pys_whole_suite(limpid, ranks):
@@ -58,6 +69,11 @@ def test_imb_at_all_its_sizes(limpid, ranks, suite):
     outside.imb(limpid, ranks, suite, "-iter", 10, timeout=LONG)
 
 
+def mpi4py_without_buffering(limpid, ranks, **how):
+    # It expects that of six like sends either all or none are buffered, which MPI does not promise.
+    return outside.mpi4py_suite(limpid, ranks, "-x", "testManyISendAndRecv", **how)
+
+
 EVERY_PROGRAM = {
     # With 192-byte fragments, this is over 5,000 of them.
     "netpipe": partial(outside.netpipe, largest=1 << 20),
@@ -65,7 +81,7 @@ EVERY_PROGRAM = {
     **{program: partial(outside.scalapack, ranks=4, program=program) for program in outside.SCALAPACK},
     **{suite: partial(outside.imb, ranks=4, suite=suite) for suite in ("MPI1", "NBC", "RMA")},
     "blacs": outside.blacs,
-    "mpi4py": outside.mpi4py_suite,
+    "mpi4py": mpi4py_without_buffering,
 }
 # Each name lists BTLs. With `sm` among several, the ranks are on two hosts; otherwise the BTLs share each pair.
 PATHS = ["sm", "tcp", "ofi", "sm+tcp", "sm+ofi", "tcp+ofi"]
