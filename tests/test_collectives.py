@@ -111,6 +111,16 @@ def test_a_bad_argument_is_named(limpid, path):
     case(limpid, 2, "arguments", path)
 
 
+@pytest.mark.parametrize("algorithm", ["messages", "trees", "board"])
+def test_a_rank_with_too_little_room_strands_no_other(limpid, algorithm):
+    case(limpid, 6, "truncated", ALGORITHMS[algorithm])
+
+
+def test_nor_does_it_on_another_host(limpid):
+    hosts = Hosts(limpid).cable("eth0", "10.0.0.0/24")
+    hosts.run(6, limpid.compile("collective_cases.c"), "truncated", params=BOARD)
+
+
 @pytest.mark.parametrize(
     "name, words",
     [

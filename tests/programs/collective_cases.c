@@ -180,6 +180,29 @@ static void arguments(void) {
     REQUIRE(total(WORLD, 1) == size);
 }
 
+/* One rank at a time has too little room. All return, and none succeeds with wrong data. */
+static void truncated(void) {
+    enum { MOST = 16 * 3000 };
+    static int given[MOST], got[MOST];
+    int counts[16], places[16], rooms[16];
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int count = 3; count <= 3000; count *= 10) for (int cramped = 0; cramped < size; cramped++) REPEAT(5) {
+        int room = count - (rank == cramped), root = turn == 1 ? cramped : (cramped + size - 2) % size, code, class;
+        for (int at = 0; at < size; at++) counts[at] = count, rooms[at] = room, places[at] = at * count;
+        for (int at = 0; at < size * count; at++) given[at] = count + cramped + turn, got[at] = -1;
+        if (turn == 0) code = MPI_Bcast(rank == root ? given : got, room, MPI_INT, root, WORLD);
+        if (turn == 1) code = MPI_Gather(given, count, MPI_INT, got, room, MPI_INT, root, WORLD);
+        if (turn == 2) code = MPI_Scatter(given, count, MPI_INT, got, room, MPI_INT, root, WORLD);
+        if (turn == 3) code = MPI_Alltoall(given, count, MPI_INT, got, room, MPI_INT, WORLD);
+        if (turn == 4) code = MPI_Alltoallv(given, counts, places, MPI_INT, got, rooms, places, MPI_INT, WORLD);
+        int filled = turn == 1 || turn == 0 && rank == root ? 0 : turn < 3 ? count : size * count;
+        MPI_Error_class(code, &class);
+        if (rank == cramped) REQUIRE(class == MPI_ERR_TRUNCATE && got[turn % 2 ? size * room : room] == -1);
+        for (int at = 0; at < filled && code == MPI_SUCCESS; at++) REQUIRE(got[at] == given[0]);
+        REQUIRE(total(WORLD, 1) == size);
+    }
+}
+
 static void other_count(void) {
     static int data[100];
     MPI_Allreduce(MPI_IN_PLACE, data, rank ? 100 : 50, MPI_INT, MPI_SUM, WORLD);
@@ -196,6 +219,7 @@ static void absent(void) {
 static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
+    CASE(truncated),
 };
 
 int main(int argc, char **argv) {

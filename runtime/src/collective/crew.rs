@@ -5,10 +5,9 @@ use std::ops::Range;
 use limpid_pml::datatype::Buffer;
 
 use super::Blocks;
-use super::packed::{Reduction, ranges, shares};
+use super::packed::{Packed, Reduction, ranges, shares};
 use super::shared::{Audience, Board};
-use super::team::Team;
-use crate::Result;
+use super::team::{Team, copy};
 
 pub(super) struct Crew<'a> {
     pub team: Team<'a>,
@@ -16,50 +15,57 @@ pub(super) struct Crew<'a> {
 }
 
 impl Crew<'_> {
-    pub async fn barrier(&mut self) -> Result<()> {
+    pub async fn barrier(&mut self) {
         let Some(board) = &mut self.board else { return self.team.barrier().await };
         board.barrier().await;
-        Ok(())
     }
 
     /// A barrier in which the first rank alone runs `meanwhile`.
-    pub async fn barrier_around(&mut self, meanwhile: impl Future<Output = Result<()>>) -> Result<()> {
+    pub async fn barrier_around(&mut self, meanwhile: impl Future<Output = ()>) {
         let Some(board) = &mut self.board else { return self.team.barrier_around(meanwhile).await };
         board.barrier().await;
-        let outcome = if self.team.me == 0 { meanwhile.await } else { Ok(()) };
-        board.broadcast(&Buffer::default(), 0).await.and(outcome)
+        if self.team.me == 0 {
+            meanwhile.await;
+        }
+        board.broadcast(&Buffer::default(), 0).await;
     }
 
-    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) -> Result<()> {
-        match &mut self.board {
-            Some(board) => board.broadcast(buffer, root).await,
-            None => self.team.broadcast(buffer, root).await,
-        }
+    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) {
+        let Some(board) = &mut self.board else { return self.team.broadcast(buffer, root).await };
+        let buffer = if self.team.has_failed() && self.team.me == root { &Buffer::default() } else { buffer };
+        self.team.check(board.broadcast(buffer, root).await, buffer.len());
     }
 
     /// This rank's block is already in its place.
-    pub async fn allgather(&mut self, blocks: &Blocks) -> Result<()> {
+    pub async fn allgather(&mut self, blocks: &Blocks) {
         let Some(board) = &mut self.board else { return self.team.allgather(blocks).await };
         board.allgather(blocks).await;
-        Ok(())
     }
 
-    pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks) -> Result<()> {
+    pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks) {
         match (&mut self.board, send.unwrap_or(receive).uniform_len()) {
             (Some(board), Some(len)) if board.suits_alltoall(len) => board.alltoall(send, receive, len).await,
             _ => self.team.alltoall(send, receive).await,
         }
     }
 
-    pub async fn reduce(&mut self, reduction: Reduction<'_>, root: usize) -> Result<()> {
+    /// An alltoall whose blocks of `len` bytes are too long for `receive`.
+    pub async fn truncated_alltoall(&mut self, send: &Blocks, receive: &Blocks, len: usize) {
+        let scratch = Packed::scratch(len * self.team.size);
+        let whole = scratch.blocks(std::iter::repeat_n(len, self.team.size));
+        self.alltoall(Some(send), &whole).await;
+        (0..self.team.size).for_each(|from| self.team.note(copy(&whole.get(from), &receive.get(from))));
+    }
+
+    pub async fn reduce(&mut self, reduction: Reduction<'_>, root: usize) {
         self.reduce_for(reduction, Some(root)).await
     }
 
-    pub async fn allreduce(&mut self, reduction: Reduction<'_>) -> Result<()> {
+    pub async fn allreduce(&mut self, reduction: Reduction<'_>) {
         self.reduce_for(reduction, None).await
     }
 
-    async fn reduce_for(&mut self, reduction: Reduction<'_>, root: Option<usize>) -> Result<()> {
+    async fn reduce_for(&mut self, reduction: Reduction<'_>, root: Option<usize>) {
         let audience = root.map_or(Audience::All, Audience::Root);
         match (self.board.as_mut().filter(|board| board.suits(reduction.kernel)), root) {
             (Some(board), _) if self.team.goes_round(reduction) => {
@@ -67,14 +73,13 @@ impl Crew<'_> {
                 board.reduce_in_ring(reduction, &places, audience).await;
             }
             (Some(board), _) => board.reduce(reduction, audience).await,
-            (None, Some(root)) => self.team.reduce(reduction, root).await?,
-            (None, None) => self.team.allreduce(reduction).await?,
+            (None, Some(root)) => self.team.reduce(reduction, root).await,
+            (None, None) => self.team.allreduce(reduction).await,
         }
-        Ok(())
     }
 
     /// `output` is apart from `input`.
-    pub async fn reduce_scatter(&mut self, reduction: Reduction<'_>, shares: &[usize]) -> Result<()> {
+    pub async fn reduce_scatter(&mut self, reduction: Reduction<'_>, shares: &[usize]) {
         let places: smallvec::SmallVec<[Range<usize>; 8]> = ranges(shares.iter().copied()).collect();
         match self.board.as_mut().filter(|board| board.suits(reduction.kernel)) {
             Some(board) if self.team.goes_round(reduction) => {
@@ -83,8 +88,7 @@ impl Crew<'_> {
             Some(board) if board.holds_whole(reduction.input.len()) => {
                 board.reduce_scatter(reduction, &places).await
             }
-            _ => self.team.reduce_scatter(reduction, &places).await?,
+            _ => self.team.reduce_scatter(reduction, &places).await,
         }
-        Ok(())
     }
 }

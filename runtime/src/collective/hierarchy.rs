@@ -9,7 +9,6 @@ use super::Blocks;
 use super::crew::Crew;
 use super::packed::{Packed, Reduction, ranges};
 use super::team::Team;
-use crate::Result;
 use crate::communicator::Communicator;
 
 /// Which ranks share a node. Nodes are numbered in the order of their first ranks, which lead them.
@@ -68,51 +67,50 @@ impl<'a> Levels<'a> {
         (self.node.team.me == 0).then(|| self.all.subset(leaders, node_of[self.all.me] as usize))
     }
 
-    pub async fn barrier(&mut self) -> Result<()> {
+    pub async fn barrier(&mut self) {
         let leaders = self.leaders();
         self.node.barrier_around(async { leaders.expect("the first rank leads").barrier().await }).await
     }
 
-    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) -> Result<()> {
+    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) {
         let near_root = self.hierarchy.place(root);
         if let Some(root) = near_root {
-            self.node.broadcast(buffer, root).await?;
+            self.node.broadcast(buffer, root).await;
         }
         if let Some(leaders) = self.leaders() {
-            leaders.broadcast(buffer, self.hierarchy.node_of[root] as usize).await?;
+            leaders.broadcast(buffer, self.hierarchy.node_of[root] as usize).await;
         }
         if near_root.is_none() {
-            self.node.broadcast(buffer, 0).await?;
+            self.node.broadcast(buffer, 0).await;
         }
-        Ok(())
     }
 
-    pub async fn reduce(&mut self, reduction: Reduction<'_>, root: usize) -> Result<()> {
+    pub async fn reduce(&mut self, reduction: Reduction<'_>, root: usize) {
         let (leaders, root_node) = (self.leaders(), self.hierarchy.node_of[root] as usize);
         let (me, root_leader) = (self.all.me, self.hierarchy.leaders[root_node].index());
         let spare = Packed::scratch(if leaders.is_some() && me != root { reduction.input.len() } else { 0 });
         let total = if me == root && me == root_leader { reduction.output } else { *spare };
-        self.node.reduce(Reduction { output: total, ..reduction }, 0).await?;
+        self.node.reduce(Reduction { output: total, ..reduction }, 0).await;
         if let Some(leaders) = leaders {
-            leaders.reduce(Reduction { input: total, output: total, ..reduction }, root_node).await?;
+            leaders.reduce(Reduction { input: total, output: total, ..reduction }, root_node).await;
         }
         match (me == root_leader, me == root) {
             (true, false) => self.all.send(root, &total.buffer()).await,
             (false, true) => self.all.receive(root_leader, reduction.output.buffer()).await,
-            _ => Ok(()),
+            _ => {}
         }
     }
 
-    pub async fn allreduce(&mut self, reduction: Reduction<'_>) -> Result<()> {
-        self.node.reduce(reduction, 0).await?;
+    pub async fn allreduce(&mut self, reduction: Reduction<'_>) {
+        self.node.reduce(reduction, 0).await;
         if let Some(leaders) = self.leaders() {
-            leaders.allreduce(Reduction { input: reduction.output, ..reduction }).await?;
+            leaders.allreduce(Reduction { input: reduction.output, ..reduction }).await;
         }
         self.node.broadcast(&reduction.output.buffer(), 0).await
     }
 
     /// This rank's block is already in its place. Blocks travel sorted by node.
-    pub async fn allgather(&mut self, blocks: &Blocks) -> Result<()> {
+    pub async fn allgather(&mut self, blocks: &Blocks) {
         let Hierarchy { node_of, neighbours, .. } = self.hierarchy;
         let mut order: Vec<_> = (0..self.all.size).collect();
         order.sort_by_key(|&rank| node_of[rank]);
@@ -125,14 +123,13 @@ impl<'a> Levels<'a> {
 
         let start = node_lens[..node_of[self.all.me] as usize].iter().sum();
         let near = sorted.part(start..sorted.len()).blocks(neighbours.iter().map(|rank| len(&rank.index())));
-        self.node.team.gather(Some(&blocks.get(self.all.me)), &near, 0, false).await?;
+        self.node.team.gather(Some(&blocks.get(self.all.me)), &near, 0, false).await;
         if let Some(leaders) = self.leaders() {
-            leaders.allgather(&sorted.blocks(node_lens.into_iter())).await?;
+            leaders.allgather(&sorted.blocks(node_lens.into_iter())).await;
         }
-        self.node.broadcast(&sorted.buffer(), 0).await?;
+        self.node.broadcast(&sorted.buffer(), 0).await;
         for (&rank, range) in order.iter().zip(ranges(order.iter().map(len))) {
             sorted.part(range).unpack(&blocks.get(rank), 0);
         }
-        Ok(())
     }
 }

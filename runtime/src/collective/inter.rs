@@ -5,9 +5,9 @@ use limpid_pml::datatype::Buffer;
 use super::packed::{Packed, Reduction};
 use super::team::Team;
 use super::{Collective, Root};
+use crate::Error;
 use crate::error::Subject;
 use crate::reduction::Kernel;
-use crate::{Error, Result};
 
 pub(super) struct Sides<'a> {
     pub local: Team<'a>,
@@ -15,12 +15,12 @@ pub(super) struct Sides<'a> {
 }
 
 impl Sides<'_> {
-    pub async fn perform(&self, collective: &Collective) -> Result<()> {
+    pub async fn perform(&self, collective: &Collective) {
         let Self { local, remote } = self;
         let nothing = |_| Buffer::default();
         let everyone = remote.pairings(local.size.max(remote.size)).filter(|&peer| peer < remote.size);
         let root = match collective.root() {
-            Some(Root::Elsewhere) => return Ok(()),
+            Some(Root::Elsewhere) => return,
             Some(Root::Rank(root)) => Some(root.index()),
             _ => None,
         };
@@ -31,7 +31,7 @@ impl Sides<'_> {
             (Collective::Broadcast { buffer, .. }, None) => remote.send(0, buffer).await,
             (Collective::Broadcast { buffer, .. }, Some(root)) => {
                 if local.me == 0 {
-                    remote.receive(root, buffer.clone()).await?;
+                    remote.receive(root, buffer.clone()).await;
                 }
                 local.broadcast(buffer, 0).await
             }
@@ -55,41 +55,46 @@ impl Sides<'_> {
             }
             (Collective::Reduce { receive, .. }, None) => remote.receive(0, receive.clone()).await,
             (Collective::Reduce { send: Some(send), kernel, .. }, Some(root)) => {
-                let total = self.reduce(send, kernel).await?;
-                if local.me == 0 { remote.send(root, &total.buffer()).await } else { Ok(()) }
+                let total = self.reduce(send, kernel).await;
+                if local.me == 0 {
+                    remote.send(root, &total.buffer()).await
+                }
             }
             (Collective::Allreduce { send: Some(send), receive, kernel }, _) => {
-                self.trade(send, kernel, receive.clone()).await?;
+                self.trade(send, kernel, receive.clone()).await;
                 local.broadcast(receive, 0).await
             }
             (Collective::ReduceScatter { send: Some(send), receive, shares, kernel }, _) => {
                 let theirs = Packed::scratch(if local.me == 0 { send.len() } else { 0 });
-                self.trade(send, kernel, theirs.buffer()).await?;
+                self.trade(send, kernel, theirs.buffer()).await;
                 let blocks =
                     if local.me == 0 { theirs.blocks(shares.iter().copied()) } else { Default::default() };
                 local.scatter(&blocks, Some(receive), 0, false).await
             }
-            (Collective::Scan { .. }, _) => {
-                Err(Error::invalid(Subject::Communicator, format_args!("an intercommunicator has no scan")))
-            }
-            _ => Err(Error::invalid(
+            (Collective::Scan { .. }, _) => local.note(Err(Error::invalid(
+                Subject::Communicator,
+                format_args!("an intercommunicator has no scan"),
+            ))),
+            _ => local.note(Err(Error::invalid(
                 Subject::Argument,
                 format_args!("an intercommunicator cannot work in place"),
-            )),
+            ))),
         }
     }
 
     /// The local group's result, at its first rank.
-    async fn reduce(&self, send: &Buffer, kernel: &Kernel) -> Result<Packed> {
+    async fn reduce(&self, send: &Buffer, kernel: &Kernel) -> Packed {
         let input = Packed::input(send);
         let total = Packed::scratch(if self.local.me == 0 { input.len() } else { 0 });
-        self.local.reduce(Reduction { input: *input, output: *total, kernel }, 0).await?;
-        Ok(total)
+        self.local.reduce(Reduction { input: *input, output: *total, kernel }, 0).await;
+        total
     }
 
     /// Leaves the remote group's result in `theirs` at the first rank.
-    async fn trade(&self, send: &Buffer, kernel: &Kernel, theirs: Buffer) -> Result<()> {
-        let ours = self.reduce(send, kernel).await?;
-        if self.local.me == 0 { self.remote.exchange(0, &ours.buffer(), 0, theirs).await } else { Ok(()) }
+    async fn trade(&self, send: &Buffer, kernel: &Kernel, theirs: Buffer) {
+        let ours = self.reduce(send, kernel).await;
+        if self.local.me == 0 {
+            self.remote.exchange(0, &ours.buffer(), 0, theirs).await
+        }
     }
 }

@@ -9,9 +9,8 @@ use super::crew::Crew;
 use super::hierarchy::{Hierarchy, Levels};
 use super::packed::{Packed, Reduction};
 use super::shared::Turn;
-use super::team::{Team, copy, fits};
-use super::{Blocks, Collective, Root};
-use crate::Result;
+use super::team::{Team, copy};
+use super::{Collective, Root};
 use crate::communicator::Topology;
 use crate::reduction::Kernel;
 
@@ -36,7 +35,7 @@ impl<'a> Operands<'a> {
     }
 }
 
-pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: bool) -> Result<()> {
+pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: bool) {
     let (process, state) = (&team.communicator.process, &team.communicator.collectives);
     let hierarchy = state.hierarchy.get_or_init(|| Hierarchy::of(team.communicator));
     let has_levels = hierarchy.has_two_levels() && splits_by_node(collective, hierarchy);
@@ -54,7 +53,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
         // Ranks that give a broadcast more room than the root's data needs must still count alike.
         let len = if let Collective::Broadcast { .. } = collective { 0 } else { collective.summary().1 };
         if turn.is_board_due(len, team.settings().shared_after) {
-            Box::pin(turn.set_up(&node)).await?;
+            Box::pin(turn.set_up(&node)).await;
             state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
         }
     }
@@ -82,33 +81,34 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
         Collective::Allgather { send, receive } => {
             let own = send.as_ref().map_or(Ok(()), |send| copy(send, &receive.get(team.me)));
             match has_levels {
-                true => Box::pin(levels(crew).allgather(receive)).await.and(own),
-                false => crew.allgather(receive).await.and(own),
+                true => Box::pin(levels(crew).allgather(receive)).await,
+                false => crew.allgather(receive).await,
             }
+            team.note(own);
         }
-        Collective::Alltoall { send, receive } => {
-            let sent = send.as_ref().and_then(Blocks::uniform_len);
-            sent.zip(receive.uniform_len()).map_or(Ok(()), |(sent, room)| fits(sent, room))?;
-            crew.alltoall(send.as_ref(), receive).await
+        Collective::Alltoall { send: Some(send), receive }
+            if let Some(len) = send.uniform_len()
+                && receive.uniform_len().is_some_and(|room| room < len) =>
+        {
+            Box::pin(crew.truncated_alltoall(send, receive, len)).await
         }
+        Collective::Alltoall { send, receive } => crew.alltoall(send.as_ref(), receive).await,
         Collective::Reduce { send, receive, kernel, .. } => {
             let nothing = Buffer::default();
             let operands = Operands::new(send.as_ref(), if team.me == root { receive } else { &nothing });
             match has_levels {
-                true => Box::pin(levels(crew).reduce(operands.under(kernel), root)).await?,
-                false => crew.reduce(operands.under(kernel), root).await?,
+                true => Box::pin(levels(crew).reduce(operands.under(kernel), root)).await,
+                false => crew.reduce(operands.under(kernel), root).await,
             }
             operands.deliver();
-            Ok(())
         }
         Collective::Allreduce { send, receive, kernel } => {
             let operands = Operands::new(send.as_ref(), receive);
             match has_levels {
-                true => Box::pin(levels(crew).allreduce(operands.under(kernel))).await?,
-                false => crew.allreduce(operands.under(kernel)).await?,
+                true => Box::pin(levels(crew).allreduce(operands.under(kernel))).await,
+                false => crew.allreduce(operands.under(kernel)).await,
             }
             operands.deliver();
-            Ok(())
         }
         Collective::ReduceScatter { send, receive, shares, kernel } => {
             let mut own = receive.clone();
@@ -116,20 +116,21 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
             let input = Packed::input(send.as_ref().unwrap_or(receive));
             let output = if send.is_some() { Packed::output(&own) } else { Packed::scratch(own.len()) };
             let operands = Operands { input, output, receive: &own };
-            crew.reduce_scatter(operands.under(kernel), shares).await?;
+            crew.reduce_scatter(operands.under(kernel), shares).await;
             operands.deliver();
-            Ok(())
         }
         Collective::Scan { send, receive, kernel, is_exclusive } => {
             let operands = Operands::new(send.as_ref(), receive);
-            team.scan(operands.under(kernel), *is_exclusive).await?;
+            team.scan(operands.under(kernel), *is_exclusive).await;
             if !is_exclusive || team.me > 0 {
                 operands.deliver();
             }
-            Ok(())
         }
         Collective::Neighbours { send, receive } => {
-            let neighbours = team.communicator.neighbours()?;
+            let neighbours = match team.communicator.neighbours() {
+                Ok(neighbours) => neighbours,
+                Err(error) => return team.note(Err(error)),
+            };
             // Where both neighbours along an axis are one rank, what it sends down arrives from above.
             let flip = usize::from(matches!(team.communicator.topology(), Some(Topology::Cartesian(..))));
             let (destinations, sources) =

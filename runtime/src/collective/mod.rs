@@ -26,7 +26,7 @@ use limpid_telemetry::{CollectiveKind as Kind, CollectiveProbe, InCollective};
 pub use operation::{Collective, Root};
 use packed::{Bytes, Reduction};
 use shared::{Board, Queue, SEAT_ROOM};
-use team::Team;
+use team::{Failure, Team};
 
 use crate::Result;
 use crate::communicator::Communicator;
@@ -175,15 +175,15 @@ impl Communicator {
 
     async fn perform(&self, collective: &Collective, tag: Tag, is_unattended: bool) -> Result<()> {
         let _span = self.count(collective.summary());
-        let team = Team::of(self, tag, is_unattended);
+        let failure = Failure::default();
+        let team = Team::of(self, tag, is_unattended, &failure);
         if self.is_inter() {
-            let sides = Sides { local: Team::of(self.local(), tag, is_unattended), remote: team };
-            Box::pin(sides.perform(collective)).await
-        } else if collective.is_empty() {
-            Ok(())
-        } else {
+            let sides = Sides { local: Team::of(self.local(), tag, is_unattended, &failure), remote: team };
+            Box::pin(sides.perform(collective)).await;
+        } else if !collective.is_empty() {
             // A board serves collectives in one order, which persistent ones do not have.
-            intra::perform(team, collective, tag.0 & PERSISTENT == 0).await
+            intra::perform(team, collective, tag.0 & PERSISTENT == 0).await;
         }
+        failure.outcome()
     }
 }

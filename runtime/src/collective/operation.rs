@@ -102,7 +102,7 @@ impl Collective {
                 (Kind::Scatter, receive.as_ref().map_or(each(send), Buffer::len))
             }
             Self::Allgather { receive, .. } => (Kind::Allgather, each(receive)),
-            Self::Alltoall { receive, .. } => (Kind::Alltoall, each(receive)),
+            Self::Alltoall { send, receive } => (Kind::Alltoall, each(send.as_ref().unwrap_or(receive))),
             Self::Reduce { send, receive, .. } => (Kind::Reduce, operand(send, receive)),
             Self::Allreduce { receive, .. } => (Kind::Allreduce, receive.len()),
             Self::ReduceScatter { send, receive, .. } => (Kind::ReduceScatter, operand(send, receive)),
@@ -118,7 +118,7 @@ impl Collective {
             Self::Barrier | Self::Neighbours { .. } => false,
             Self::Gather { is_uniform: false, .. } | Self::Scatter { is_uniform: false, .. } => false,
             Self::Allgather { receive, .. } => receive.is_empty(),
-            Self::Alltoall { receive, .. } => receive.uniform_len() == Some(0),
+            Self::Alltoall { send, receive } => send.as_ref().unwrap_or(receive).uniform_len() == Some(0),
             _ => self.summary().1 == 0,
         }
     }

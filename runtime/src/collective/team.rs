@@ -1,5 +1,7 @@
 //! The ranks that one run of an algorithm joins, and the messages between them.
 
+use std::sync::OnceLock;
+
 use limpid_pml::datatype::Buffer;
 use limpid_pml::{Outgoing, Rank, Tag};
 use smallvec::SmallVec;
@@ -7,8 +9,20 @@ use smallvec::SmallVec;
 use super::Settings;
 use crate::communicator::Communicator;
 use crate::point_to_point::Plane;
-use crate::request::Request;
+use crate::request::{Request, Status};
 use crate::{Error, Result};
+
+/// The first error in a rank's part of a collective. The rank goes on, since others wait for it, but sends only
+/// empty messages, so that those who would get spoilt data fail too.
+#[derive(Default)]
+pub(super) struct Failure(OnceLock<Error>);
+
+impl Failure {
+    #[inline(always)]
+    pub fn outcome(self) -> Result<()> {
+        self.0.into_inner().map_or(Ok(()), Err)
+    }
+}
 
 /// Algorithms name the members by their places, from 0 to `size`.
 #[derive(Clone, Copy)]
@@ -21,20 +35,23 @@ pub(super) struct Team<'a> {
     tag: Tag,
     /// The caller may go off to compute before the collective ends.
     pub is_unattended: bool,
+    failure: &'a Failure,
 }
 
 /// Sends and receives that are waited for together.
 pub(super) struct Round<'a> {
     team: &'a Team<'a>,
     requests: SmallVec<[Request; 8]>,
+    /// No sender can have failed yet, so an empty message means nothing.
+    pub is_only: bool,
 }
 
 impl<'a> Team<'a> {
     /// All whom the communicator addresses: on an intercommunicator, the remote group.
     #[inline(always)]
-    pub fn of(communicator: &'a Communicator, tag: Tag, is_unattended: bool) -> Self {
+    pub fn of(communicator: &'a Communicator, tag: Tag, is_unattended: bool, failure: &'a Failure) -> Self {
         let (me, size) = (communicator.rank.index(), communicator.targets.len());
-        Self { communicator, members: None, me, size, tag, is_unattended }
+        Self { communicator, members: None, me, size, tag, is_unattended, failure }
     }
 
     /// These ranks of the communicator, this one among them at place `me`.
@@ -69,20 +86,39 @@ impl<'a> Team<'a> {
         (0..self.size.next_power_of_two().ilog2()).map(|round| 1 << round)
     }
 
-    #[inline]
-    pub fn round(&self) -> Round<'_> {
-        Round { team: self, requests: SmallVec::new() }
+    #[inline(always)]
+    pub fn note(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let _ = self.failure.0.set(error);
+        }
     }
 
-    pub async fn send(&self, to: usize, buffer: &Buffer) -> Result<()> {
+    /// Notes what is wrong, if anything, with `sent` bytes that came for a buffer of `room`.
+    #[inline(always)]
+    pub fn check(&self, sent: usize, room: usize) {
+        const SPOILT: &str = "no data came: the collective failed at another rank, or the counts differ";
+        self.note(if sent == 0 && room > 0 { Err(Error::Mismatch(SPOILT.into())) } else { fits(sent, room) });
+    }
+
+    #[inline(always)]
+    pub fn has_failed(&self) -> bool {
+        self.failure.0.get().is_some()
+    }
+
+    #[inline]
+    pub fn round(&self) -> Round<'_> {
+        Round { team: self, requests: SmallVec::new(), is_only: false }
+    }
+
+    pub async fn send(&self, to: usize, buffer: &Buffer) {
         self.round().send(to, buffer).finish().await
     }
 
-    pub async fn receive(&self, from: usize, buffer: Buffer) -> Result<()> {
+    pub async fn receive(&self, from: usize, buffer: Buffer) {
         self.round().receive(from, buffer).finish().await
     }
 
-    pub async fn exchange(&self, to: usize, send: &Buffer, from: usize, receive: Buffer) -> Result<()> {
+    pub async fn exchange(&self, to: usize, send: &Buffer, from: usize, receive: Buffer) {
         self.round().send(to, send).receive(from, receive).finish().await
     }
 }
@@ -92,6 +128,7 @@ impl Round<'_> {
         let Team { communicator, tag, is_unattended, .. } = *self.team;
         let outgoing = communicator.outgoing(Plane::Collective, self.team.rank(to), tag);
         let outgoing = outgoing.map(|outgoing| Outgoing { is_unattended, ..outgoing });
+        let buffer = if self.team.has_failed() { &Buffer::default() } else { buffer };
         self.add(outgoing.and_then(|outgoing| communicator.process.start_send(&outgoing, buffer)))
     }
 
@@ -111,22 +148,25 @@ impl Round<'_> {
         self
     }
 
-    /// Waits for all, even after one has failed, so that no buffer is still in use.
-    pub fn finish(&mut self) -> impl Future<Output = Result<()>> {
+    pub fn finish(&mut self) -> impl Future<Output = ()> {
         let process = &self.team.communicator.process;
         process.pml().flush();
-        let mut failure = None;
         process.until(move |inquiry| {
             while let Some(&request) = self.requests.last()
                 && let Some(outcome) = process.finish(request)
             {
                 self.requests.pop();
-                failure = failure.take().or(outcome.and_then(|status| status.check()).err());
+                match outcome {
+                    Ok(Status::Received { arrival, room }) if arrival.len > 0 || !self.is_only => {
+                        self.team.check(arrival.len, room)
+                    }
+                    outcome => self.team.note(outcome.map(drop)),
+                }
             }
             if let Some(inquiry) = inquiry {
                 self.requests.iter().for_each(|&request| process.inquire(request, inquiry));
             }
-            self.requests.is_empty().then(|| failure.take().map_or(Ok(()), Err))
+            self.requests.is_empty().then_some(())
         })
     }
 }
@@ -139,6 +179,6 @@ pub(super) fn copy(send: &Buffer, receive: &Buffer) -> Result<()> {
 }
 
 #[inline(always)]
-pub(super) fn fits(sent: usize, room: usize) -> Result<()> {
+fn fits(sent: usize, room: usize) -> Result<()> {
     if sent > room { Err(Error::Truncated { sent, room }) } else { Ok(()) }
 }

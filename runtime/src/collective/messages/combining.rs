@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::Result;
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Packed, Reduction, ranges, share, shares};
 use crate::collective::team::Team;
@@ -17,7 +16,7 @@ impl Team<'_> {
         is_long && self.size > 1 && reduction.kernel.is_commutative()
     }
 
-    pub async fn reduce(&self, reduction: Reduction<'_>, root: usize) -> Result<()> {
+    pub async fn reduce(&self, reduction: Reduction<'_>, root: usize) {
         if self.goes_round(reduction) {
             return Box::pin(self.reduce_in_ring(reduction, Some(root))).await;
         }
@@ -31,22 +30,21 @@ impl Team<'_> {
             }
             let lens = [input.len(), if self.me == root { 0 } else { input.len() }];
             let [incoming, spare] = scratch.get_or_insert_with(|| lens.map(Packed::scratch));
-            self.receive(holder(&theirs), incoming.buffer()).await?;
+            self.receive(holder(&theirs), incoming.buffer()).await;
             let total = if self.me == root { output } else { **spare };
             let (left, right) = if is_left { (partial, **incoming) } else { (**incoming, partial) };
             total.combine(kernel, left, right);
             partial = total;
         }
         output.copy_from(partial);
-        Ok(())
     }
 
-    async fn reduce_in_ring(&self, reduction: Reduction<'_>, root: Option<usize>) -> Result<()> {
+    async fn reduce_in_ring(&self, reduction: Reduction<'_>, root: Option<usize>) {
         let places: Vec<_> = ranges(shares(reduction, self.size)).collect();
         let gets_all = root.is_none_or(|root| root == self.me);
         let spare = Packed::scratch(if gets_all { 0 } else { places[self.me].len() });
         let own = if gets_all { reduction.output.part(places[self.me].clone()) } else { *spare };
-        self.go_round(Reduction { output: own, ..reduction }, &places).await?;
+        self.go_round(Reduction { output: own, ..reduction }, &places).await;
         let all =
             if gets_all { reduction.output.blocks(shares(reduction, self.size)) } else { Default::default() };
         match root {
@@ -56,27 +54,22 @@ impl Team<'_> {
     }
 
     /// Each rank's share starts at the next rank, and gathers operands on its way round.
-    async fn go_round(
-        &self,
-        Reduction { input, output, kernel }: Reduction<'_>,
-        places: &[Range<usize>],
-    ) -> Result<()> {
+    async fn go_round(&self, Reduction { input, output, kernel }: Reduction<'_>, places: &[Range<usize>]) {
         let longest = places.iter().map(Range::len).max().unwrap_or(0);
         let spares = [longest, if self.size > 2 { longest } else { 0 }].map(Packed::scratch);
         let mut leaving = input.part(places[self.before(1)].clone());
         for phase in 1..self.size {
             let operand = input.part(places[self.before(phase + 1)].clone());
             let coming = spares[(phase - 1) % 2].part(0..operand.len());
-            self.exchange(self.after(1), &leaving.buffer(), self.before(1), coming.buffer()).await?;
+            self.exchange(self.after(1), &leaving.buffer(), self.before(1), coming.buffer()).await;
             leaving = if phase + 1 == self.size { output } else { coming };
             leaving.combine(kernel, coming, operand);
         }
-        Ok(())
     }
 
     /// Ranks pair off at doubling distances. While the data is long each keeps only half, and the halves are
     /// put together on the way back.
-    pub async fn allreduce(&self, reduction: Reduction<'_>) -> Result<()> {
+    pub async fn allreduce(&self, reduction: Reduction<'_>) {
         if self.goes_round(reduction) {
             return Box::pin(self.reduce_in_ring(reduction, None)).await;
         }
@@ -85,12 +78,12 @@ impl Team<'_> {
         let seat = bracket.seat(self.me);
         let is_paired = bracket.ranks(seat..seat + 1).len() == 2;
         if is_paired && self.me % 2 == 1 {
-            self.send(self.me - 1, &input.buffer()).await?;
+            self.send(self.me - 1, &input.buffer()).await;
             return self.receive(self.me - 1, output.buffer()).await;
         }
         let (incoming, mut partial) = (Packed::scratch(input.len()), input);
         if is_paired {
-            self.receive(self.me + 1, incoming.buffer()).await?;
+            self.receive(self.me + 1, incoming.buffer()).await;
             output.combine(kernel, input, *incoming);
             partial = output;
         }
@@ -106,38 +99,33 @@ impl Team<'_> {
                 halved.push((peer, kept.clone(), given.clone()));
             }
             let (mine, theirs) = (partial.part(kept.clone()), incoming.part(0..kept.len()));
-            self.exchange(peer, &partial.part(given).buffer(), peer, theirs.buffer()).await?;
+            self.exchange(peer, &partial.part(given).buffer(), peer, theirs.buffer()).await;
             let (left, right) = if seat < other { (mine, theirs) } else { (theirs, mine) };
             output.part(kept.clone()).combine(kernel, left, right);
             partial = output;
         }
         output.copy_from(partial);
         for (peer, kept, given) in halved.into_iter().rev() {
-            self.exchange(peer, &output.part(kept).buffer(), peer, output.part(given).buffer()).await?;
+            self.exchange(peer, &output.part(kept).buffer(), peer, output.part(given).buffer()).await;
         }
         if is_paired {
-            self.send(self.me + 1, &output.buffer()).await?;
+            self.send(self.me + 1, &output.buffer()).await;
         }
-        Ok(())
     }
 
     /// `places` says where each rank's share lies in `input`, from which `output` is apart.
-    pub async fn reduce_scatter(&self, reduction: Reduction<'_>, places: &[Range<usize>]) -> Result<()> {
+    pub async fn reduce_scatter(&self, reduction: Reduction<'_>, places: &[Range<usize>]) {
         if self.goes_round(reduction) {
             return self.go_round(reduction, places).await;
         }
         let total = Packed::scratch(if self.me == 0 { reduction.input.len() } else { 0 });
-        self.reduce(Reduction { output: *total, ..reduction }, 0).await?;
+        self.reduce(Reduction { output: *total, ..reduction }, 0).await;
         let all = if self.me == 0 { total.blocks(places.iter().map(Range::len)) } else { Default::default() };
         self.scatter(&all, Some(&reduction.output.buffer()), 0, false).await
     }
 
     /// After each round a rank's partial result covers twice as many ranks, ending with itself.
-    pub async fn scan(
-        &self,
-        Reduction { input, output, kernel }: Reduction<'_>,
-        is_exclusive: bool,
-    ) -> Result<()> {
+    pub async fn scan(&self, Reduction { input, output, kernel }: Reduction<'_>, is_exclusive: bool) {
         let spare = Packed::scratch(if is_exclusive { input.len() } else { 0 });
         let (incoming, partial) = (Packed::scratch(input.len()), if is_exclusive { *spare } else { output });
         partial.copy_from(input);
@@ -147,10 +135,10 @@ impl Team<'_> {
                 round.send(self.me + distance, &partial.buffer());
             }
             let Some(from) = self.me.checked_sub(distance) else {
-                round.finish().await?;
+                round.finish().await;
                 continue;
             };
-            round.receive(from, incoming.buffer()).finish().await?;
+            round.receive(from, incoming.buffer()).finish().await;
             partial.combine(kernel, *incoming, partial);
             match distance {
                 _ if !is_exclusive => {}
@@ -158,6 +146,5 @@ impl Team<'_> {
                 _ => output.combine(kernel, *incoming, output),
             }
         }
-        Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use limpid_pml::Rank;
 use limpid_pml::datatype::Buffer;
 
-use crate::Result;
 use crate::collective::Blocks;
 use crate::collective::packed::{Packed, ranges};
 use crate::collective::team::{Team, copy};
@@ -12,25 +11,24 @@ use crate::collective::team::{Team, copy};
 const WINDOW: usize = 32;
 
 impl Team<'_> {
-    pub async fn barrier(&self) -> Result<()> {
+    pub async fn barrier(&self) {
         for distance in self.doublings() {
             self.exchange(self.after(distance), &Buffer::default(), self.before(distance), Buffer::default())
-                .await?;
+                .await;
         }
-        Ok(())
     }
 
     /// A barrier with two messages for each rank, in which the first rank alone runs `meanwhile`.
-    pub async fn barrier_around(&self, meanwhile: impl Future<Output = Result<()>>) -> Result<()> {
+    pub async fn barrier_around(&self, meanwhile: impl Future<Output = ()>) {
         let children = self.me * WINDOW + 1..self.size.min((self.me + 1) * WINDOW + 1);
         let mut round = self.round();
         for child in children.clone() {
             round.receive(child, Buffer::default());
         }
-        round.finish().await?;
+        round.finish().await;
         match self.me.checked_sub(1).map(|before| before / WINDOW) {
-            Some(parent) => self.exchange(parent, &Buffer::default(), parent, Buffer::default()).await?,
-            None => meanwhile.await?,
+            Some(parent) => self.exchange(parent, &Buffer::default(), parent, Buffer::default()).await,
+            None => meanwhile.await,
         }
         for child in children {
             round.send(child, &Buffer::default());
@@ -55,8 +53,8 @@ impl Team<'_> {
         peers: impl Iterator<Item = usize>,
         send: impl Fn(usize) -> Buffer,
         receive: impl Fn(usize) -> Buffer,
-    ) -> Result<()> {
-        let (mut round, mut outcome) = (self.round(), Ok(()));
+    ) {
+        let mut round = self.round();
         for (step, peer) in peers.enumerate() {
             let (send, receive) = (send(peer), receive(peer));
             if !receive.is_empty() {
@@ -66,14 +64,14 @@ impl Team<'_> {
                 round.send(peer, &send);
             }
             if (step + 1) % WINDOW == 0 {
-                outcome = outcome.and(round.finish().await);
+                round.finish().await;
             }
         }
-        outcome.and(round.finish().await)
+        round.finish().await
     }
 
     /// This rank's block is already in its place.
-    pub async fn allgather(&self, blocks: &Blocks) -> Result<()> {
+    pub async fn allgather(&self, blocks: &Blocks) {
         if self.is_few() {
             self.exchange_with(self.others(), |_| blocks.get(self.me), |from| blocks.get(from)).await
         } else if self.is_long(blocks.lens(self.size).sum::<usize>() / self.size) {
@@ -84,7 +82,7 @@ impl Team<'_> {
     }
 
     /// Hands each block round the ring, but for the rank that has them all.
-    pub(super) async fn pass_round(&self, blocks: &Blocks, has_all: Option<usize>) -> Result<()> {
+    pub(super) async fn pass_round(&self, blocks: &Blocks, has_all: Option<usize>) {
         let mut round = self.round();
         for step in 0..self.size - 1 {
             if has_all != Some(self.me) {
@@ -93,13 +91,12 @@ impl Team<'_> {
             if has_all != Some(self.after(1)) {
                 round.send(self.after(1), &blocks.get(self.before(step)));
             }
-            round.finish().await?;
+            round.finish().await;
         }
-        Ok(())
     }
 
     /// Bruck's algorithm: the blocks that a rank holds, counted from its own, double in each round.
-    async fn allgather_by_doubling(&self, blocks: &Blocks) -> Result<()> {
+    async fn allgather_by_doubling(&self, blocks: &Blocks) {
         let places: Vec<_> = ranges((0..self.size).map(|at| blocks.get(self.after(at)).len())).collect();
         let held = Packed::scratch(places[self.size - 1].end);
         let run = |first: usize, count: usize| held.part(places[first].start..places[first + count - 1].end);
@@ -107,13 +104,12 @@ impl Team<'_> {
         for distance in self.doublings() {
             let count = distance.min(self.size - distance);
             let (send, receive) = (run(0, count).buffer(), run(distance, count).buffer());
-            self.exchange(self.before(distance), &send, self.after(distance), receive).await?;
+            self.exchange(self.before(distance), &send, self.after(distance), receive).await;
         }
         (1..self.size).for_each(|at| run(at, 1).unpack(&blocks.get(self.after(at)), 0));
-        Ok(())
     }
 
-    pub async fn alltoall(&self, send: Option<&Blocks>, receive: &Blocks) -> Result<()> {
+    pub async fn alltoall(&self, send: Option<&Blocks>, receive: &Blocks) {
         if let Some(len) = send.unwrap_or(receive).uniform_len()
             && !self.is_few()
             && !self.is_long(64 * len)
@@ -122,34 +118,33 @@ impl Team<'_> {
         }
         let Some(send) = send else { return Box::pin(self.alltoall_in_place(receive)).await };
         let own = copy(&send.get(self.me), &receive.get(self.me));
-        self.exchange_with(self.others(), |to| send.get(to), |from| receive.get(from)).await.and(own)
+        self.exchange_with(self.others(), |to| send.get(to), |from| receive.get(from)).await;
+        self.note(own);
     }
 
     /// Those who ask for this form lack the memory for a second copy, so one block is set aside at a time.
-    async fn alltoall_in_place(&self, blocks: &Blocks) -> Result<()> {
+    async fn alltoall_in_place(&self, blocks: &Blocks) {
         for peer in self.others() {
             let aside = Packed::copy_of(&blocks.get(peer));
-            self.exchange_with(peer..peer + 1, |_| aside.buffer(), |_| blocks.get(peer)).await?;
+            self.exchange_with(peer..peer + 1, |_| aside.buffer(), |_| blocks.get(peer)).await;
         }
-        Ok(())
     }
 
     /// Bruck's algorithm: a block travels, in each round, as far as one bit of its distance says.
-    async fn alltoall_by_doubling(&self, send: &Blocks, receive: &Blocks, len: usize) -> Result<()> {
+    async fn alltoall_by_doubling(&self, send: &Blocks, receive: &Blocks, len: usize) {
         let [held, leaving, coming] =
             [self.size, self.size / 2, self.size / 2].map(|count| Packed::scratch(count * len));
         let block = |of: &Packed, at: usize| of.part(at * len..(at + 1) * len);
-        (0..self.size).try_for_each(|at| copy(&send.get(self.after(at)), &block(&held, at).buffer()))?;
+        (0..self.size).for_each(|at| block(&held, at).pack(&send.get(self.after(at)), 0));
         for distance in self.doublings() {
             let moving = (0..self.size).filter(|at| at & distance != 0).enumerate();
             moving.clone().for_each(|(nth, at)| block(&leaving, nth).copy_from(block(&held, at)));
             let [send, receive] =
                 [&leaving, &coming].map(|all| all.part(0..moving.clone().count() * len).buffer());
-            self.exchange(self.after(distance), &send, self.before(distance), receive).await?;
+            self.exchange(self.after(distance), &send, self.before(distance), receive).await;
             moving.for_each(|(nth, at)| block(&held, at).copy_from(block(&coming, nth)));
         }
         (0..self.size).for_each(|at| block(&held, at).unpack(&receive.get(self.before(at)), 0));
-        Ok(())
     }
 
     /// `sources` and `destinations` pair a block's index with a rank. Messages of one pair match in this order.
@@ -157,8 +152,9 @@ impl Team<'_> {
         &self,
         (send, destinations): (&Blocks, impl Iterator<Item = (usize, Rank)>),
         (receive, sources): (&Blocks, impl Iterator<Item = (usize, Rank)>),
-    ) -> Result<()> {
+    ) {
         let mut round = self.round();
+        round.is_only = true;
         for (index, rank) in sources {
             round.receive(rank.index(), receive.get(index));
         }

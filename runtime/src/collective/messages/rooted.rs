@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use limpid_pml::datatype::Buffer;
 
-use crate::Result;
 use crate::collective::Blocks;
 use crate::collective::packed::{Packed, share};
 use crate::collective::team::{Team, copy};
@@ -41,13 +40,13 @@ impl Tree {
 }
 
 impl Team<'_> {
-    pub async fn broadcast(&self, buffer: &Buffer, root: usize) -> Result<()> {
+    pub async fn broadcast(&self, buffer: &Buffer, root: usize) {
         if self.size > 2 && self.is_long(buffer.len() / self.size) {
             return Box::pin(self.broadcast_in_shares(buffer, root)).await;
         }
         let tree = Tree::new(self, root);
         if let Some(parent) = tree.parent() {
-            self.receive(parent, buffer.clone()).await?;
+            self.receive(parent, buffer.clone()).await;
         }
         let mut round = self.round();
         for (child, _) in tree.children().rev() {
@@ -57,16 +56,15 @@ impl Team<'_> {
     }
 
     /// No rank sends the data more than twice, however many ranks there are.
-    async fn broadcast_in_shares(&self, buffer: &Buffer, root: usize) -> Result<()> {
+    async fn broadcast_in_shares(&self, buffer: &Buffer, root: usize) {
         let whole = if self.me == root { Packed::input(buffer) } else { Packed::output(buffer) };
         let shares = whole.blocks((0..self.size).map(|place| share(whole.len(), 1, self.size, place).len()));
         let own = shares.get(self.me);
-        self.scatter(&shares, (self.me != root).then_some(&own), root, false).await?;
-        self.pass_round(&shares, Some(root)).await?;
+        self.scatter(&shares, (self.me != root).then_some(&own), root, false).await;
+        self.pass_round(&shares, Some(root)).await;
         if self.me != root {
             whole.deliver(buffer);
         }
-        Ok(())
     }
 
     pub fn is_long(&self, len: usize) -> bool {
@@ -83,13 +81,7 @@ impl Team<'_> {
         (is_uniform && !self.is_few() && !self.is_long(8 * len)).then_some(len)
     }
 
-    pub async fn gather(
-        &self,
-        send: Option<&Buffer>,
-        receive: &Blocks,
-        root: usize,
-        is_uniform: bool,
-    ) -> Result<()> {
+    pub async fn gather(&self, send: Option<&Buffer>, receive: &Blocks, root: usize, is_uniform: bool) {
         if let Some(len) = self.bundled(send, receive, is_uniform) {
             return Box::pin(self.gather_by_tree(send, receive, root, len)).await;
         }
@@ -99,18 +91,13 @@ impl Team<'_> {
             }
             _ => {
                 let own = send.map_or(Ok(()), |send| copy(send, &receive.get(root)));
-                self.exchange_with(self.others(), nothing, |from| receive.get(from)).await.and(own)
+                self.exchange_with(self.others(), nothing, |from| receive.get(from)).await;
+                self.note(own);
             }
         }
     }
 
-    async fn gather_by_tree(
-        &self,
-        send: Option<&Buffer>,
-        receive: &Blocks,
-        root: usize,
-        len: usize,
-    ) -> Result<()> {
+    async fn gather_by_tree(&self, send: Option<&Buffer>, receive: &Blocks, root: usize, len: usize) {
         let tree = Tree::new(self, root);
         let bundle = Packed::scratch(tree.own.len() * len);
         let blocks = |range: Range<usize>| bundle.part(range.start * len..range.end * len).buffer();
@@ -119,20 +106,15 @@ impl Team<'_> {
         for (child, range) in tree.children() {
             round.receive(child, blocks(range));
         }
-        round.finish().await?;
+        round.finish().await;
         match tree.parent() {
             Some(parent) => self.send(parent, &bundle.buffer()).await,
-            None => (0..self.size).try_for_each(|at| copy(&blocks(at..at + 1), &receive.get(self.after(at)))),
+            None => (0..self.size)
+                .for_each(|at| self.note(copy(&blocks(at..at + 1), &receive.get(self.after(at))))),
         }
     }
 
-    pub async fn scatter(
-        &self,
-        send: &Blocks,
-        receive: Option<&Buffer>,
-        root: usize,
-        is_uniform: bool,
-    ) -> Result<()> {
+    pub async fn scatter(&self, send: &Blocks, receive: Option<&Buffer>, root: usize, is_uniform: bool) {
         if let Some(len) = self.bundled(receive, send, is_uniform) {
             return Box::pin(self.scatter_by_tree(send, receive, root, len)).await;
         }
@@ -141,32 +123,28 @@ impl Team<'_> {
                 self.exchange_with(root..root + 1, nothing, |_| receive.clone()).await
             }
             _ => {
-                self.exchange_with(self.others(), |to| send.get(to), nothing).await?;
-                receive.map_or(Ok(()), |receive| copy(&send.get(root), receive))
+                self.exchange_with(self.others(), |to| send.get(to), nothing).await;
+                self.note(receive.map_or(Ok(()), |receive| copy(&send.get(root), receive)));
             }
         }
     }
 
-    async fn scatter_by_tree(
-        &self,
-        send: &Blocks,
-        receive: Option<&Buffer>,
-        root: usize,
-        len: usize,
-    ) -> Result<()> {
+    async fn scatter_by_tree(&self, send: &Blocks, receive: Option<&Buffer>, root: usize, len: usize) {
         let tree = Tree::new(self, root);
         let bundle = Packed::scratch(tree.own.len() * len);
         let blocks = |range: Range<usize>| bundle.part(range.start * len..range.end * len).buffer();
         match tree.parent() {
-            Some(parent) => self.receive(parent, bundle.buffer()).await?,
-            None => (0..self.size).try_for_each(|at| copy(&send.get(self.after(at)), &blocks(at..at + 1)))?,
+            Some(parent) => self.receive(parent, bundle.buffer()).await,
+            None => {
+                (0..self.size).for_each(|at| self.note(copy(&send.get(self.after(at)), &blocks(at..at + 1))))
+            }
         }
         let mut round = self.round();
         for (child, range) in tree.children().rev() {
             round.send(child, &blocks(range));
         }
-        round.finish().await?;
-        receive.map_or(Ok(()), |receive| copy(&blocks(0..1), receive))
+        round.finish().await;
+        self.note(receive.map_or(Ok(()), |receive| copy(&blocks(0..1), receive)));
     }
 }
 

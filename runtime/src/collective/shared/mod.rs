@@ -22,7 +22,6 @@ use limpid_telemetry::Awaited;
 
 use super::packed::{Packed, Reduction};
 use super::team::Team;
-use crate::Result;
 use crate::communicator::Communicator;
 use crate::process::Process;
 use crate::reduction::Op;
@@ -114,12 +113,12 @@ impl Turn<'_> {
     }
 
     /// Every rank of `node` gets the board, or none does.
-    pub async fn set_up(&mut self, node: &Team<'_>) -> Result<()> {
+    pub async fn set_up(&mut self, node: &Team<'_>) {
         let process = &node.communicator.process;
         let offer = (node.me == 0).then(|| offer(node));
         let mut name = offer.iter().flatten().next().map_or_else(RegionName::default, |offer| offer.1);
         // SAFETY: `name` outlives the broadcast, and any bytes make a valid one.
-        node.broadcast(&unsafe { Buffer::bytes((&raw mut name).cast(), size_of_val(&name)) }, 0).await?;
+        node.broadcast(&unsafe { Buffer::bytes((&raw mut name).cast(), size_of_val(&name)) }, 0).await;
         // The first rank keeps its backing open until all have answered.
         let backing = match offer {
             Some(offer) => offer.map(|offer| offer.0),
@@ -131,7 +130,7 @@ impl Turn<'_> {
             Err(error) => (Err(error), None),
         };
         let held = self.held();
-        if all_agree(node, board.is_ok()).await? {
+        if all_agree(node, board.is_ok()).await {
             held.board = board.ok().map(Box::new);
             if process.is_oversubscribed {
                 wait::spread(&process.job);
@@ -142,7 +141,6 @@ impl Turn<'_> {
             let _one_writer = process.pml();
             process.collectives.probe.board_refused(&reason);
         }
-        Ok(())
     }
 }
 
@@ -160,11 +158,11 @@ fn offer(node: &Team<'_>) -> io::Result<(Backing, RegionName)> {
     backing.name().map(|name| (backing, name))
 }
 
-async fn all_agree(node: &Team<'_>, agrees: bool) -> Result<bool> {
+async fn all_agree(node: &Team<'_>, agrees: bool) -> bool {
     let kernel = Op::BitAnd.kernel(&Datatype::BYTE).expect("bytes have bits");
     let mut vote = u8::from(agrees);
     // SAFETY: `vote` outlives the reduction.
     let bytes = Packed::output(&unsafe { Buffer::bytes(&raw mut vote, 1) });
-    node.allreduce(Reduction { input: *bytes, output: *bytes, kernel: &kernel }).await?;
-    Ok(vote == 1)
+    node.allreduce(Reduction { input: *bytes, output: *bytes, kernel: &kernel }).await;
+    vote == 1
 }

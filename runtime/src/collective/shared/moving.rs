@@ -6,10 +6,8 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::{Board, LINE, Layout, SEAT_ROOM, Step};
-use crate::Result;
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
-use crate::collective::team::{copy, fits};
 
 /// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
 const PIECE: usize = 128 << 10;
@@ -54,8 +52,8 @@ impl Board {
         self.round(Kind::Barrier, Bytes::EMPTY).await;
     }
 
-    /// The root's length counts, as it would in a message.
-    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) -> Result<()> {
+    /// The root's length counts, as it would in a message, and is returned.
+    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) -> usize {
         self.begin(Kind::Broadcast, root);
         // A pair that takes turns then writes the lines that it has just read.
         let takes_turns = std::mem::replace(&mut self.last_root, root) != root;
@@ -97,7 +95,7 @@ impl Board {
             }
         }
         self.count(|place| (if self.me == root { len } else { 0 }, if place == root { len } else { 0 }));
-        fits(len, buffer.len())
+        len
     }
 
     fn length_from(&self, root: usize, step: u64) -> usize {
@@ -141,8 +139,8 @@ impl Board {
     }
 
     /// All blocks have `len` bytes. Without `send`, they leave from `receive`.
-    pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks, len: usize) -> Result<()> {
-        let (size, mut outcome) = (self.size(), Ok(()));
+    pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks, len: usize) {
+        let size = self.size();
         self.begin(Kind::Alltoall, len);
         for window in even_windows(len, self.piece(size * size), 2 * LINE) {
             let step = self.step(Layout::Alternate, size * size, window.len(), (size - 1) * window.len());
@@ -153,7 +151,7 @@ impl Board {
             }
             self.post(step, 1);
             if let (Some(send), 0) = (send, window.start) {
-                outcome = copy(&send.get(self.me), &receive.get(self.me));
+                receive.get(self.me).copy_from(&send.get(self.me));
             }
             self.hear_all(step, 1).await;
             for from in self.others() {
@@ -162,7 +160,6 @@ impl Board {
             self.pass(step);
         }
         self.count(|_| (len, len));
-        outcome
     }
 
     /// The slot for what goes from one rank to another. A pair trades its two slots each time.
