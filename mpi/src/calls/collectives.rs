@@ -30,6 +30,7 @@ pub fn bcast(
     form.run(caller, comm, Collective::Broadcast { buffer, root: role.root })
 }
 
+#[inline(always)]
 pub fn gather(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -48,6 +49,7 @@ pub fn gather(
     form.run(caller, comm, Collective::Gather { send, receive, root: role.root, is_uniform: true })
 }
 
+#[inline(always)]
 pub fn gatherv(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -68,6 +70,7 @@ pub fn gatherv(
     form.run(caller, comm, Collective::Gather { send, receive, root: role.root, is_uniform: false })
 }
 
+#[inline(always)]
 pub fn scatter(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -86,6 +89,7 @@ pub fn scatter(
     form.run(caller, comm, Collective::Scatter { send, receive, root: role.root, is_uniform: true })
 }
 
+#[inline(always)]
 pub fn scatterv(
     caller: Caller,
     sendbuf: SendBuffer,

@@ -110,6 +110,7 @@ impl Buffer {
         if into.len() < WORTHWHILE { self.pack(offset, into) } else { self.hand_over_lines(offset, into) }
     }
 
+    #[inline(never)]
     fn hand_over_lines(&self, offset: usize, into: &mut [u8]) {
         self.check(offset, into.len());
         if let Some(start) = self.contiguous() {

@@ -8,7 +8,18 @@ pub struct Blocks(Layout);
 
 #[derive(Clone, Debug)]
 enum Layout {
-    Regular { base: *mut u8, stride: isize, count: usize, datatype: Datatype },
+    /// Regular, and with no gaps inside a block.
+    Plain {
+        base: *mut u8,
+        stride: isize,
+        len: usize,
+    },
+    Regular {
+        base: *mut u8,
+        stride: isize,
+        count: usize,
+        datatype: Datatype,
+    },
     Repeated(Buffer),
     Listed(Vec<Buffer>),
 }
@@ -23,10 +34,15 @@ impl Blocks {
     ///
     /// # Safety
     /// As for [`Buffer::new`], for as many blocks as the collective has ranks or neighbours.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn regular(base: *mut u8, count: usize, datatype: &Datatype) -> Self {
         let stride = datatype.extent().wrapping_mul(count as isize);
-        Self(Layout::Regular { base, stride, count, datatype: datatype.clone() })
+        // SAFETY: the caller's promise.
+        let first = unsafe { Buffer::new(base, count, datatype) };
+        Self(match first.contiguous() {
+            Some(base) => Layout::Plain { base, stride, len: first.len() },
+            None => Layout::Regular { base, stride, count, datatype: datatype.clone() },
+        })
     }
 
     /// The same block for all.
@@ -35,10 +51,14 @@ impl Blocks {
         Self(Layout::Repeated(buffer))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, index: usize) -> Buffer {
         match &self.0 {
             // SAFETY: the promise made to `regular`.
+            Layout::Plain { base, stride, len } => unsafe {
+                Buffer::bytes(base.wrapping_offset(stride.wrapping_mul(index as isize)), *len)
+            },
+            // SAFETY: the same.
             Layout::Regular { base, stride, count, datatype } => unsafe {
                 Buffer::new(base.wrapping_offset(stride.wrapping_mul(index as isize)), *count, datatype)
             },
@@ -51,6 +71,7 @@ impl Blocks {
     #[inline]
     pub(super) fn uniform_len(&self) -> Option<usize> {
         match &self.0 {
+            Layout::Plain { len, .. } => Some(*len),
             Layout::Regular { count, datatype, .. } => Some(count * datatype.size()),
             Layout::Repeated(buffer) => Some(buffer.len()),
             Layout::Listed(_) => None,
@@ -78,8 +99,20 @@ impl Default for Blocks {
     }
 }
 
+impl From<Vec<Buffer>> for Blocks {
+    #[inline(always)]
+    fn from(buffers: Vec<Buffer>) -> Self {
+        Self(Layout::Listed(buffers))
+    }
+}
+
 impl FromIterator<Buffer> for Blocks {
     fn from_iter<I: IntoIterator<Item = Buffer>>(buffers: I) -> Self {
-        Self(Layout::Listed(buffers.into_iter().collect()))
+        Vec::from_iter(buffers).into()
     }
+}
+
+/// An empty block for every rank.
+pub(super) fn nothing(_place: usize) -> Buffer {
+    Buffer::default()
 }

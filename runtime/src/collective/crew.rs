@@ -14,7 +14,13 @@ pub(super) struct Crew<'a> {
     pub board: Option<&'a mut Board>,
 }
 
-impl Crew<'_> {
+impl<'a> Crew<'a> {
+    #[inline(always)]
+    pub fn new(team: Team<'a>, mut board: Option<&'a mut Board>) -> Self {
+        board.iter_mut().for_each(|board| board.is_attended = !team.is_unattended);
+        Self { team, board }
+    }
+
     pub async fn barrier(&mut self) {
         let Some(board) = &mut self.board else { return self.team.barrier().await };
         board.barrier().await;
@@ -27,13 +33,27 @@ impl Crew<'_> {
         if self.team.me == 0 {
             meanwhile.await;
         }
-        board.broadcast(&Buffer::default(), 0).await;
+        board.broadcast::<false>(&Buffer::default(), 0).await;
     }
 
     pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) {
         let Some(board) = &mut self.board else { return self.team.broadcast(buffer, root).await };
         let buffer = if self.team.has_failed() && self.team.me == root { &Buffer::default() } else { buffer };
-        self.team.check(board.broadcast(buffer, root).await, buffer.len());
+        self.team.check(board.broadcast::<false>(buffer, root).await, buffer.len());
+    }
+
+    pub async fn gather(&mut self, send: Option<&Buffer>, receive: &Blocks, root: usize, is_uniform: bool) {
+        match &mut self.board {
+            Some(board) => board.gather::<false>(&self.team, send, receive, root).await,
+            None => self.team.gather(send, receive, root, is_uniform).await,
+        }
+    }
+
+    pub async fn scatter(&mut self, send: &Blocks, receive: Option<&Buffer>, root: usize, is_uniform: bool) {
+        match &mut self.board {
+            Some(board) => board.scatter::<false>(&self.team, send, receive, root).await,
+            None => self.team.scatter(send, receive, root, is_uniform).await,
+        }
     }
 
     /// This rank's block is already in its place.
@@ -43,9 +63,15 @@ impl Crew<'_> {
     }
 
     pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks) {
-        match (&mut self.board, send.unwrap_or(receive).uniform_len()) {
-            (Some(board), Some(len)) if board.suits_alltoall(len) => board.alltoall(send, receive, len).await,
-            _ => self.team.alltoall(send, receive).await,
+        let team = &self.team;
+        match (&mut self.board, send.unwrap_or(receive).uniform_len(), send) {
+            (Some(board), Some(len), _) if board.suits_alltoall(len) => {
+                board.alltoall(send, receive, len).await
+            }
+            (Some(board), None, Some(send)) if board.suits_varying_alltoall() => {
+                board.varying_alltoall(team, send, receive).await
+            }
+            _ => team.alltoall(send, receive).await,
         }
     }
 

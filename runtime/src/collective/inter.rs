@@ -2,6 +2,7 @@
 
 use limpid_pml::datatype::Buffer;
 
+use super::blocks::nothing;
 use super::packed::{Packed, Reduction};
 use super::team::Team;
 use super::{Collective, Root};
@@ -17,7 +18,6 @@ pub(super) struct Sides<'a> {
 impl Sides<'_> {
     pub async fn perform(&self, collective: &Collective) {
         let Self { local, remote } = self;
-        let nothing = |_| Buffer::default();
         let everyone = remote.pairings(local.size.max(remote.size)).filter(|&peer| peer < remote.size);
         let root = match collective.root() {
             Some(Root::Elsewhere) => return,

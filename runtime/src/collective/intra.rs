@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use limpid_pml::Rank;
 use limpid_pml::datatype::Buffer;
+use limpid_telemetry::CollectiveKind as Kind;
 
 use super::crew::Crew;
 use super::hierarchy::{Hierarchy, Levels};
@@ -45,21 +46,22 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
         }
         false => team,
     };
-    let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective);
+    let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective, &team);
     let mut turn = None;
     // A protocol that wraps the PML, such as the message log, must see all the data.
     if may_share && is_on_node && node.size > 1 && process.collectives.may_share && !process.is_interposed() {
         let turn = turn.insert(state.queue.turn(team.communicator).await);
-        // Ranks that give a broadcast more room than the root's data needs must still count alike.
-        let len = if let Collective::Broadcast { .. } = collective { 0 } else { collective.summary().1 };
+        // Ranks must count alike, even where their lengths may differ.
+        let len = match collective.summary() {
+            (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
+            (_, len) => len,
+        };
         if turn.is_board_due(len, team.settings().shared_after) {
             Box::pin(turn.set_up(&node)).await;
             state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
         }
     }
-    let mut board = turn.as_mut().and_then(Turn::board);
-    board.iter_mut().for_each(|board| board.is_attended = !team.is_unattended);
-    let mut crew = Crew { team: node, board };
+    let mut crew = Crew::new(node, turn.as_mut().and_then(Turn::board));
     let levels = |node| Levels { hierarchy, all: team, node };
     let root = match collective.root() {
         Some(Root::Rank(root)) => root.index(),
@@ -73,10 +75,10 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
         }
         Collective::Broadcast { buffer, .. } => crew.broadcast(buffer, root).await,
         Collective::Gather { send, receive, is_uniform, .. } => {
-            team.gather(send.as_ref(), receive, root, *is_uniform).await
+            crew.gather(send.as_ref(), receive, root, *is_uniform).await
         }
         Collective::Scatter { send, receive, is_uniform, .. } => {
-            team.scatter(send, receive.as_ref(), root, *is_uniform).await
+            crew.scatter(send, receive.as_ref(), root, *is_uniform).await
         }
         Collective::Allgather { send, receive } => {
             let own = send.as_ref().map_or(Ok(()), |send| copy(send, &receive.get(team.me)));
@@ -151,12 +153,11 @@ fn splits_by_node(collective: &Collective, hierarchy: &Hierarchy) -> bool {
     }
 }
 
-/// The rest are plain sends, or have lengths that only some ranks know.
-fn has_shared_form(collective: &Collective) -> bool {
+fn has_shared_form(collective: &Collective, team: &Team<'_>) -> bool {
     use Collective::*;
     match collective {
-        Gather { .. } | Scatter { .. } | Scan { .. } | Neighbours { .. } => false,
-        Alltoall { receive, .. } => receive.uniform_len().is_some(),
+        Scan { .. } | Neighbours { .. } => false,
+        Alltoall { send, receive } => receive.uniform_len().is_some() || send.is_some() && team.is_few(),
         _ => true,
     }
 }

@@ -1,5 +1,6 @@
 //! Collective operations. Each is a future, which serves its blocking, non-blocking and persistent forms.
 
+mod blocking;
 mod blocks;
 mod bracket;
 mod crew;
@@ -24,14 +25,12 @@ use limpid_btl::parameter::Values;
 use limpid_pml::Tag;
 use limpid_telemetry::{CollectiveKind as Kind, CollectiveProbe, InCollective};
 pub use operation::{Collective, Root};
-use packed::{Bytes, Reduction};
-use shared::{Board, Queue, SEAT_ROOM};
+use shared::Queue;
 use team::{Failure, Team};
 
 use crate::Result;
 use crate::communicator::Communicator;
 use crate::request::{Request, Status};
-use crate::wait::Call;
 
 limpid_btl::parameters! {
     pub struct Settings {
@@ -80,60 +79,8 @@ pub(crate) struct State {
 
 /// Marks the tags of persistent collectives, which keep theirs while the others wrap.
 const PERSISTENT: u32 = 1 << 30;
-/// One in so many of a communicator's blocking collectives moves messages, whether or not it waits.
-const PROGRESS_EVERY: u32 = 64;
 
 impl Communicator {
-    /// Waits for a collective. The shortest go straight to the board, since the way there would outweigh them.
-    #[inline(always)]
-    pub fn run_collective(&self, call: Call, collective: Collective) -> Result<()> {
-        // At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
-        if self.collectives.started.load(Relaxed).is_multiple_of(PROGRESS_EVERY) {
-            self.process.progress();
-        }
-        let (kind, len) = collective.summary();
-        let short = match &collective {
-            Collective::Barrier => Some(None),
-            Collective::Allreduce { send, receive, kernel } if (1..=SEAT_ROOM).contains(&receive.len()) => {
-                let ends = Bytes::of(send.as_ref().unwrap_or(receive)).zip(Bytes::of(receive));
-                ends.map(|(input, output)| Some(Reduction { input, output, kernel }))
-            }
-            _ => None,
-        };
-        if let Some(reduction) = short
-            && self.collectives.is_seated.load(Relaxed)
-            && let Some(mut turn) = self.collectives.queue.free_turn()
-            && let Some(board) = turn.board()
-        {
-            board.is_attended = true;
-            board.sit(kind, reduction.map_or(Bytes::EMPTY, |reduction| reduction.input));
-            self.next_tag();
-            self.process.end_burst();
-            let _span = self.count((kind, len));
-            if !board.glance_at_round() {
-                self.await_round(call, board);
-            }
-            reduction.into_iter().for_each(|reduction| board.fold_round(reduction));
-            return Ok(());
-        }
-        if collective.is_empty() && !self.is_inter() {
-            self.next_tag();
-            self.count((kind, len));
-            return Ok(());
-        }
-        self.run_any(call, collective)
-    }
-
-    #[cold]
-    fn await_round(&self, call: Call, board: &Board) {
-        self.process.block_on(call, board.await_round());
-    }
-
-    #[inline(never)]
-    fn run_any(&self, call: Call, collective: Collective) -> Result<()> {
-        self.process.block_on(call, self.perform(&collective, self.next_tag(), false))
-    }
-
     /// It takes its place in the communicator's order of collectives when it is first polled.
     pub async fn collective(&self, collective: &Collective) -> Result<()> {
         self.perform(collective, self.next_tag(), false).await

@@ -72,6 +72,13 @@ impl Bytes {
         unsafe { buffer.pack_raw(offset, self.start, self.len) }
     }
 
+    /// Fills it from the start of `buffer`'s stream, for another core to read.
+    #[inline(always)]
+    pub fn hand_over(self, buffer: &Buffer) {
+        // SAFETY: the promise made to `new`.
+        buffer.hand_over(0, unsafe { std::slice::from_raw_parts_mut(self.start, self.len) })
+    }
+
     /// Writes it to `buffer`'s stream at `offset`.
     #[inline(always)]
     pub fn unpack(self, buffer: &Buffer, offset: usize) {

@@ -179,6 +179,6 @@ pub(super) fn copy(send: &Buffer, receive: &Buffer) -> Result<()> {
 }
 
 #[inline(always)]
-fn fits(sent: usize, room: usize) -> Result<()> {
+pub(super) fn fits(sent: usize, room: usize) -> Result<()> {
     if sent > room { Err(Error::Truncated { sent, room }) } else { Ok(()) }
 }

@@ -63,9 +63,11 @@ impl End {
         let (counts, displacements) = (counts.first(blocks)?, displacements.first(blocks)?);
         let datatype = datatype.object(self.2)?;
         let offset = |elements: i64| (elements as isize).wrapping_mul(datatype.inner.extent());
-        (0..blocks)
-            .map(|at| self.0.buffer_at(offset(displacements.get(at)?), counts.get(at)?, datatype))
-            .collect()
+        let mut buffers = Vec::with_capacity(blocks);
+        for at in 0..blocks {
+            buffers.push(self.0.buffer_at(offset(displacements.get(at)?), counts.get(at)?, datatype)?);
+        }
+        Ok(buffers.into())
     }
 
     /// The w forms, whose displacements count bytes. An empty block needs no datatype.
@@ -124,7 +126,11 @@ impl Role {
     #[inline(always)]
     pub fn own(self, end: End, count: Stride, datatype: Handle<Datatype>) -> Result<Option<Buffer>> {
         if self.is_member {
-            end.unless_in_place(self.is_root, |end| end.buffer(count, datatype))
+            end.unless_in_place(
+                self.is_root,
+                #[inline(always)]
+                |end| end.buffer(count, datatype),
+            )
         } else {
             Ok(None)
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use limpid_pml::datatype::Buffer;
 
-use crate::collective::Blocks;
+use crate::collective::blocks::{Blocks, nothing};
 use crate::collective::packed::{Packed, share};
 use crate::collective::team::{Team, copy};
 
@@ -146,8 +146,4 @@ impl Team<'_> {
         round.finish().await;
         self.note(receive.map_or(Ok(()), |receive| copy(&blocks(0..1), receive)));
     }
-}
-
-fn nothing(_place: usize) -> Buffer {
-    Buffer::default()
 }

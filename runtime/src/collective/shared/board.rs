@@ -3,7 +3,7 @@
 //! ```text
 //! seats    32 bytes a rank, two ranks a cache line: a stamp and a few bytes, for odd rounds and for even
 //! cores    a word for each rank: the core that it last ran on
-//! lanes    for each rank:  +0 the last step that it has passed   +8 what it is doing   +128 a line for each cell
+//! lanes    for each rank:  +0 the last step that it has passed   +8 what it is doing   +128 its cells
 //! stage    data too long for a cell, in 32 granules
 //! ```
 //!
@@ -26,6 +26,7 @@ use super::pen::Pen;
 use crate::collective::packed::{Bytes, Packed};
 use crate::collective::team::Team;
 use crate::process::Process;
+use crate::wait::Call;
 
 pub const LINE: usize = 64;
 /// Processors fetch lines in pairs.
@@ -39,8 +40,10 @@ const ROUND: u32 = 16;
 
 const CELLS: u64 = 32;
 const CELL_HEAD: usize = 2 * size_of::<u64>();
-pub const CELL_ROOM: usize = LINE - CELL_HEAD;
-const LANE: usize = APART + CELLS as usize * LINE;
+/// The data that shares a line with the cell's stamp.
+const FIRST_ROOM: usize = LINE - CELL_HEAD;
+/// Up to so many ranks, a cell has eight more lines. They are its owner's alone, so it can claim them ahead.
+const WIDE: usize = 16;
 /// The low bits of a cell's stamp count how far its rank has come within the step.
 const PHASE_BITS: u32 = 16;
 
@@ -105,6 +108,11 @@ impl Step {
     pub fn is_in_cells(self) -> bool {
         self.start == 0
     }
+
+    #[inline(always)]
+    pub fn in_cells(self) -> Self {
+        Self { start: 0, ..self }
+    }
 }
 
 pub struct Neighbour {
@@ -115,6 +123,7 @@ pub struct Neighbour {
 pub struct Board {
     region: Region,
     lanes: usize,
+    cell_len: usize,
     stage: Range<usize>,
     pub me: usize,
     pub neighbours: Box<[Neighbour]>,
@@ -131,6 +140,8 @@ pub struct Board {
     pub(super) purpose: Purpose,
     /// The caller waits for this collective and has nothing else to do.
     pub is_attended: bool,
+    /// The call that waits, where a wait blocks.
+    pub call: Call,
     /// Yields left before one is timed.
     pub(super) untimed: AtomicU32,
     pub(super) pen: Pen,
@@ -149,8 +160,18 @@ impl Board {
         (Self::cores(size) + size * size_of::<u32>()).next_multiple_of(APART)
     }
 
+    fn cell_len(size: usize) -> usize {
+        if size <= WIDE { 9 * LINE } else { LINE }
+    }
+
+    #[inline(always)]
+    fn lane_len(cell_len: usize) -> usize {
+        APART + CELLS as usize * cell_len
+    }
+
     fn stage(size: usize) -> Range<usize> {
-        let start = (Self::lanes(size) + size * LANE).next_multiple_of(PAGE) + SKEW;
+        let start =
+            (Self::lanes(size) + size * Self::lane_len(Self::cell_len(size))).next_multiple_of(PAGE) + SKEW;
         start..start + (size << 18).clamp(1 << 20, 8 << 20).max(size << 16).next_power_of_two()
     }
 
@@ -169,6 +190,7 @@ impl Board {
         let board = Self {
             region: backing.map(Self::footprint(team.size))?,
             lanes: Self::lanes(team.size),
+            cell_len: Self::cell_len(team.size),
             stage: Self::stage(team.size),
             me: team.me,
             neighbours: (0..team.size).map(neighbour).collect(),
@@ -181,6 +203,7 @@ impl Board {
             last_root: 0,
             purpose: Purpose(0),
             is_attended: false,
+            call: "",
             untimed: AtomicU32::new(0),
             pen: Pen::default(),
             scratch: super::combining::scratch(team.size),
@@ -206,6 +229,12 @@ impl Board {
         self.stage.len() / 2
     }
 
+    /// The room in each of so many slots that together take the least of the stage.
+    #[inline(always)]
+    pub(super) fn share_of_granule(&self, slots: usize) -> usize {
+        (self.stage.len() / GRANULES) >> slots.next_power_of_two().trailing_zeros()
+    }
+
     #[inline(always)]
     pub(super) fn others(&self) -> impl Iterator<Item = usize> + Clone + use<> {
         (self.me + 1..self.size()).chain(0..self.me)
@@ -227,7 +256,7 @@ impl Board {
     #[inline(always)]
     fn word(&self, place: usize, at: usize) -> &AtomicU64 {
         // SAFETY: as in `short_word`.
-        unsafe { AtomicU64::from_ptr(self.region.start().add(self.lanes + place * LANE + at).cast()) }
+        unsafe { AtomicU64::from_ptr(self.region.start().add(self.lane(place) + at).cast()) }
     }
 
     #[inline(always)]
@@ -283,9 +312,11 @@ impl Board {
         self.steps += 1;
         let (number, follows) = (self.steps, self.steps - CELLS);
         let step = Step { number, follows, start: 0, stride: len, is_flipped: false };
-        if in_cell <= CELL_ROOM { step } else { self.lay_out(step, layout, slots) }
+        let room = if let Layout::Onward = layout { self.cell_room() } else { FIRST_ROOM };
+        if in_cell <= room { step } else { self.lay_out(step, layout, slots) }
     }
 
+    #[inline]
     fn lay_out(&mut self, step: Step, layout: Layout, slots: usize) -> Step {
         let (stride, granule) = (step.stride.next_multiple_of(APART), self.stage.len() / GRANULES);
         let count = (slots * stride + granule - 1) >> granule.trailing_zeros();
@@ -310,15 +341,36 @@ impl Board {
     }
 
     #[inline(always)]
-    fn cell(number: u64) -> usize {
-        APART + (number % CELLS) as usize * LINE
+    fn lane(&self, place: usize) -> usize {
+        self.lanes + place * Self::lane_len(self.cell_len)
+    }
+
+    #[inline(always)]
+    fn cell(&self, number: u64) -> usize {
+        APART + (number % CELLS) as usize * self.cell_len
+    }
+
+    #[inline(always)]
+    pub(super) fn cell_room(&self) -> usize {
+        self.cell_len - CELL_HEAD
+    }
+
+    /// Takes back the lines that `len` bytes would need in this rank's next cell, so that writing them costs nothing.
+    #[inline(always)]
+    pub(super) fn claim_next_cell(&self, len: usize) {
+        if (FIRST_ROOM + 1..=self.cell_room()).contains(&len) && self.slowest + CELLS >= self.next_step() {
+            let cell = self.bytes(self.lane(self.me) + self.cell(self.next_step()), CELL_HEAD + len);
+            // SAFETY: the bytes are inside the cell, which all ranks have passed.
+            (1..cell.len().div_ceil(LINE))
+                .for_each(|line| unsafe { cell.start().add(line * LINE).write_volatile(0) });
+        }
     }
 
     /// The first `len` bytes of a slot on the stage, or of the cell of the rank at `place`.
     #[inline(always)]
     pub(super) fn slot(&self, step: Step, place: usize, index: usize, len: usize) -> Bytes {
         match step.is_in_cells() {
-            true => self.bytes(self.lanes + place * LANE + Self::cell(step.number) + CELL_HEAD, len),
+            true => self.bytes(self.lane(place) + self.cell(step.number) + CELL_HEAD, len),
             false => self.bytes(step.start + index * step.stride, len),
         }
     }
@@ -337,8 +389,8 @@ impl Board {
     /// This rank has done so many phases of a step. `note` is for its readers.
     #[inline(always)]
     pub(super) fn post_noted(&self, step: Step, phases: usize, note: u64) {
-        self.word(self.me, Self::cell(step.number) + size_of::<u64>()).store(note, Relaxed);
-        self.word(self.me, Self::cell(step.number)).store(step.number << PHASE_BITS | phases as u64, Release);
+        self.word(self.me, self.cell(step.number) + size_of::<u64>()).store(note, Relaxed);
+        self.word(self.me, self.cell(step.number)).store(step.number << PHASE_BITS | phases as u64, Release);
         self.ring();
     }
 
@@ -349,12 +401,12 @@ impl Board {
 
     #[inline(always)]
     pub(super) fn has_posted(&self, place: usize, number: u64, phases: usize) -> bool {
-        self.word(place, Self::cell(number)).load(Acquire) >= number << PHASE_BITS | phases as u64
+        self.word(place, self.cell(number)).load(Acquire) >= number << PHASE_BITS | phases as u64
     }
 
     #[inline(always)]
     pub(super) fn note(&self, place: usize, number: u64) -> u64 {
-        self.word(place, Self::cell(number) + size_of::<u64>()).load(Relaxed)
+        self.word(place, self.cell(number) + size_of::<u64>()).load(Relaxed)
     }
 
     #[inline(always)]
@@ -372,6 +424,18 @@ impl Board {
     #[inline(always)]
     fn ring(&self) {
         self.neighbours.iter().for_each(|neighbour| neighbour.doorbell.ring());
+    }
+
+    #[inline(always)]
+    pub(super) fn count_sent(&self, to: usize, len: usize) {
+        let _one_writer = self.process.pml();
+        self.rail.sent(self.neighbours[to].peer.0, len);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_received(&self, len: usize) {
+        let _one_writer = self.process.pml();
+        self.rail.received(len);
     }
 
     /// Counts the bytes that went to each other rank and came from it.

@@ -134,10 +134,13 @@ impl Board {
         let (len, own) = (input.len(), wanted(self.me));
         let step = self.step(layout, self.size(), len, len);
         if self.others().any(|place| !wanted(place).is_empty()) {
-            self.room_for(step).await;
+            self.room_for::<false>(step).await;
             let slot = self.slot_of(step, self.me, len);
             self.pen.write(slot, &input.buffer(), 0);
             self.post(step, 1);
+            if let Layout::Onward = layout {
+                self.claim_next_cell(len);
+            }
         }
         if !own.is_empty() {
             self.hear_all(step, 1).await;
@@ -161,7 +164,7 @@ impl Board {
         let share_of = |place| share(len, kernel.unit(), size, place);
         let (step, own) = (self.step(Layout::Alternate, size, len, usize::MAX), share_of(self.me));
         let slot = self.slot_of(step, self.me, len);
-        self.room_for(step).await;
+        self.room_for::<false>(step).await;
         self.pen.write(slot, &input.buffer(), 0);
         self.post(step, 1);
         self.hear_all(step, 1).await;
@@ -197,7 +200,7 @@ impl Board {
                 let (start, part) = (places[owner].start, within(&window, places[owner].len()));
                 start + part.start..start + part.end
             };
-            self.room_for(step).await;
+            self.room_for::<false>(step).await;
             let slot = self.slot(step, me, behind(1), part(behind(1)).len());
             self.pen.write(slot, &input.buffer(), part(behind(1)).start);
             self.post(step, 1);

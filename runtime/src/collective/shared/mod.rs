@@ -6,6 +6,7 @@
 mod board;
 mod combining;
 mod moving;
+mod parcels;
 mod pen;
 mod wait;
 
@@ -102,6 +103,14 @@ impl Turn<'_> {
         self.held().board.as_deref_mut()
     }
 
+    /// The board of a seated communicator, for a caller that waits.
+    #[inline(always)]
+    pub fn attended_board(&mut self) -> &mut Board {
+        let board = self.board().expect("a seated communicator has a board");
+        board.is_attended = true;
+        board
+    }
+
     /// Counts a collective of `len` bytes toward the board, and says whether the time for it has come.
     #[inline]
     pub fn is_board_due(&mut self, len: usize, after: usize) -> bool {
@@ -132,9 +141,6 @@ impl Turn<'_> {
         let held = self.held();
         if all_agree(node, board.is_ok()).await {
             held.board = board.ok().map(Box::new);
-            if process.is_oversubscribed {
-                wait::spread(&process.job);
-            }
         } else {
             held.postponed = held.weight.saturating_mul(4);
             let reason = board.err().unwrap_or_else(|| io::Error::other("another rank could not"));

@@ -53,7 +53,7 @@ impl Board {
     }
 
     /// The root's length counts, as it would in a message, and is returned.
-    pub async fn broadcast(&mut self, buffer: &Buffer, root: usize) -> usize {
+    pub async fn broadcast<const BLOCKS: bool>(&mut self, buffer: &Buffer, root: usize) -> usize {
         self.begin(Kind::Broadcast, root);
         // A pair that takes turns then writes the lines that it has just read.
         let takes_turns = std::mem::replace(&mut self.last_root, root) != root;
@@ -62,8 +62,8 @@ impl Board {
         }
         let mut len = buffer.len();
         if self.me != root {
-            self.posted(root, self.next_step(), 1).await;
-            len = self.length_from(root, self.next_step());
+            self.posted::<BLOCKS>(root, self.next_step(), 1).await;
+            len = self.figure_from(root, self.next_step());
         }
         let hands_back = self.size() == 2 && (!takes_turns || len > 2 * self.half());
         let chunk = (len / 4).next_power_of_two().clamp(8 << 10, 32 << 10);
@@ -71,7 +71,7 @@ impl Board {
             let step = self.step(Layout::Onward, 1, window.len(), window.len());
             let slot = self.slot(step, root, 0, window.len());
             if self.me == root {
-                self.room_for(step).await;
+                self.room_for::<BLOCKS>(step).await;
             }
             for (done, part) in windows(window.len(), chunk).rev().enumerate() {
                 let offset = window.start + part.start;
@@ -79,7 +79,7 @@ impl Board {
                     self.pen.write(slot.part(part), buffer, offset);
                     self.post_noted(step, done + 1, self.purpose.with_figure(len).0);
                 } else {
-                    self.posted(root, step.number, done + 1).await;
+                    self.posted::<BLOCKS>(root, step.number, done + 1).await;
                     let kept = within(&(offset..offset + part.len()), buffer.len());
                     let part = slot.part(part.start..part.start + kept.len());
                     if hands_back {
@@ -94,14 +94,11 @@ impl Board {
                 self.slowest = step.number;
             }
         }
+        if self.me == root {
+            self.claim_next_cell(len);
+        }
         self.count(|place| (if self.me == root { len } else { 0 }, if place == root { len } else { 0 }));
         len
-    }
-
-    fn length_from(&self, root: usize, step: u64) -> usize {
-        let theirs = super::board::Purpose(self.note(root, step));
-        self.compare(root, if theirs.kind() == Kind::Broadcast { theirs.with_figure(root) } else { theirs });
-        theirs.figure()
     }
 
     /// This rank's block is already in its place.
@@ -116,7 +113,7 @@ impl Board {
         self.begin(Kind::Allgather, longest);
         for window in even_windows(longest, self.piece(self.size()), 2 * LINE) {
             let step = self.step(Layout::Alternate, self.size(), window.len(), window.len());
-            self.room_for(step).await;
+            self.room_for::<false>(step).await;
             let part = within(&window, own.len());
             let slot = self.slot_of(step, self.me, part.len());
             self.pen.write(slot, &own, part.start);
@@ -144,7 +141,7 @@ impl Board {
         self.begin(Kind::Alltoall, len);
         for window in even_windows(len, self.piece(size * size), 2 * LINE) {
             let step = self.step(Layout::Alternate, size * size, window.len(), (size - 1) * window.len());
-            self.room_for(step).await;
+            self.room_for::<false>(step).await;
             for to in self.others() {
                 let slot = self.between(step, self.me, to, window.len());
                 self.pen.write(slot, &send.unwrap_or(receive).get(to), window.start);

@@ -1,13 +1,15 @@
 //! Waiting for other ranks at the board.
 
+use std::future::poll_fn;
 use std::hint::spin_loop;
 use std::ops::Range;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use limpid_btl::Job;
 use limpid_telemetry::{Awaited, CollectiveKind as Kind};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::sched_getcpu;
 
 use super::board::{Board, Purpose, Step};
 use crate::wait::Inquiry;
@@ -45,43 +47,66 @@ impl Board {
 
     /// Waits until this rank may write its part of `step`.
     #[inline(always)]
-    pub(super) async fn room_for(&mut self, step: Step) {
+    pub(super) fn room_for<const BLOCKS: bool>(&mut self, step: Step) -> impl Future<Output = ()> {
         if self.slowest < step.follows {
-            self.wait(0..self.size(), |place| self.passed(place) >= step.follows).await;
             self.slowest = self.others().map(|place| self.passed(place)).fold(step.number - 1, u64::min);
         }
+        let (board, unknown) = (&*self, if self.slowest < step.follows { self.size() } else { 0 });
+        board.wait::<BLOCKS>(0..unknown, move |place| board.passed(place) >= step.follows)
     }
 
     #[inline(always)]
-    pub(super) async fn posted(&self, place: usize, number: u64, phases: usize) {
-        self.wait(place..place + 1, |place| self.has_posted(place, number, phases)).await;
+    pub(super) fn posted<const BLOCKS: bool>(
+        &self,
+        place: usize,
+        number: u64,
+        phases: usize,
+    ) -> impl Future<Output = ()> {
+        self.wait::<BLOCKS>(place..place + 1, move |place| self.has_posted(place, number, phases))
     }
 
     /// Waits for a rank to post in `step`, and makes sure that it is in the same collective.
     #[inline(always)]
     pub(super) async fn hear(&self, place: usize, step: Step, phases: usize) {
-        self.posted(place, step.number, phases).await;
+        self.posted::<false>(place, step.number, phases).await;
         self.compare(place, Purpose(self.note(place, step.number)));
     }
 
     #[inline(always)]
     pub(super) async fn hear_all(&mut self, step: Step, phases: usize) {
         let has_posted = |place| place == self.me || self.has_posted(place, step.number, phases);
-        self.wait(0..self.size(), has_posted).await;
+        self.wait::<false>(0..self.size(), has_posted).await;
         self.others().for_each(|place| self.compare(place, Purpose(self.note(place, step.number))));
         self.slowest = step.number - 1;
     }
 
+    /// With `BLOCKS` the wait is over before this returns, so an algorithm made of such waits is a plain function.
     #[inline(always)]
-    async fn wait(&self, places: Range<usize>, has: impl Fn(usize) -> bool) {
-        if !self.glance(places.clone(), &has) {
-            self.settle(places, has).await;
+    fn wait<const BLOCKS: bool>(
+        &self,
+        places: Range<usize>,
+        has: impl Fn(usize) -> bool + Copy + Unpin,
+    ) -> impl Future<Output = ()> {
+        let is_over = places.clone().all(has) || self.glance(places.clone(), has);
+        if BLOCKS && !is_over {
+            self.block(places.clone(), has);
         }
+        let mut rest = self.settle(places, has);
+        poll_fn(
+            move |context| {
+                if BLOCKS || is_over { Poll::Ready(()) } else { Pin::new(&mut rest).poll(context) }
+            },
+        )
+    }
+
+    #[cold]
+    fn block(&self, places: Range<usize>, has: impl Fn(usize) -> bool + Unpin) {
+        self.process.block_on(self.call, self.settle(places, has));
     }
 
     /// Says whether all at `places` have what it takes, after a short wait if the caller has nothing else to do.
     #[inline(always)]
-    fn glance(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
+    pub(super) fn glance(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
         if self.is_attended && self.process.is_oversubscribed {
             return self.give_way(places, has);
         }
@@ -138,18 +163,23 @@ impl Board {
     }
 
     /// The usual wait, which moves messages, sleeps, and says what it lacks.
-    async fn settle(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) {
-        let ready = |inquiry: Option<&mut Inquiry>| {
+    #[inline(always)]
+    fn settle(
+        &self,
+        mut places: Range<usize>,
+        has: impl Fn(usize) -> bool + Unpin,
+    ) -> impl Future<Output = ()> + Unpin {
+        self.process.until(move |inquiry| {
             places.start = places.clone().find(|&place| !has(place)).unwrap_or(places.end);
-            if let Some(inquiry) = inquiry {
+            if places.is_empty() {
+                if self.doing(self.me).load(Relaxed) != 0 {
+                    self.doing(self.me).store(0, Relaxed);
+                }
+            } else if let Some(inquiry) = inquiry {
                 self.explain(places.clone().filter(|&place| !has(place)).collect(), inquiry);
             }
             places.is_empty().then_some(())
-        };
-        self.process.until(ready).await;
-        if self.doing(self.me).load(Relaxed) != 0 {
-            self.doing(self.me).store(0, Relaxed);
-        }
+        })
     }
 
     #[cold]
@@ -167,8 +197,18 @@ impl Board {
         });
     }
 
+    /// The figure that a rank in the same kind of collective has noted in place of its own.
     #[inline(always)]
-    pub(super) fn compare(&self, place: usize, theirs: Purpose) {
+    pub(super) fn figure_from(&self, place: usize, number: u64) -> usize {
+        let theirs = Purpose(self.note(place, number));
+        if theirs.with_figure(0) != self.purpose.with_figure(0) {
+            self.disagree(place, theirs);
+        }
+        theirs.figure()
+    }
+
+    #[inline(always)]
+    fn compare(&self, place: usize, theirs: Purpose) {
         if theirs != self.purpose {
             self.disagree(place, theirs);
         }
@@ -178,7 +218,8 @@ impl Board {
     #[cold]
     fn disagree(&self, place: usize, theirs: Purpose) -> ! {
         let describe = |purpose: Purpose| match purpose.kind() {
-            Kind::Barrier => "barrier".into(),
+            kind @ (Kind::Barrier | Kind::Gather | Kind::Scatter) => kind.name().into(),
+            Kind::Alltoall if purpose.figure() == 0 => "alltoall of varying lengths".into(),
             Kind::Broadcast => {
                 format!("broadcast from {}", self.neighbours[purpose.figure() % self.size()].peer)
             }
@@ -188,18 +229,6 @@ impl Board {
         let remedy = "all ranks of a communicator must call the same collectives in the same order";
         self.process.abort(1, &format!("this rank's {ours} met {peer}'s {theirs}; {remedy}"))
     }
-}
-
-/// Moves this rank to the core that an even division of the node gives it, and leaves it free to move on.
-///
-/// The kernel is slow to balance ranks that only yield, and does not know that neighbours hand each other data.
-pub(super) fn spread(job: &Job) {
-    let (Some(node), Ok(allowed)) = (&job.node, sched_getaffinity(None)) else { return };
-    let place = node.ranks().partition_point(|peer| peer.0 < job.me.0);
-    let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
-    let mut own = CpuSet::new();
-    own.set(cores.nth(place * allowed.count() as usize / node.ranks().len()).unwrap_or_default());
-    let _ = sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed));
 }
 
 /// Fetches a line for writing.

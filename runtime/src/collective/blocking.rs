@@ -1,0 +1,150 @@
+//! The way from a blocking call to its algorithm. For short data the usual way would outweigh the work, so where all
+//! ranks are at one board, the collectives that need not wait for everyone, or wait just once, go straight to it.
+
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Waker};
+
+use limpid_pml::datatype::Buffer;
+use limpid_telemetry::CollectiveKind as Kind;
+
+use super::packed::{Bytes, Reduction};
+use super::shared::{Board, SEAT_ROOM, Turn};
+use super::team::{Failure, Team};
+use super::{Blocks, Collective, Root};
+use crate::Result;
+use crate::communicator::Communicator;
+use crate::wait::Call;
+
+/// One in so many of a communicator's blocking collectives moves messages, whether or not it waits.
+const PROGRESS_EVERY: u32 = 64;
+
+impl Communicator {
+    /// Waits for a collective.
+    #[inline(always)]
+    pub fn run_collective(&self, call: Call, collective: Collective) -> Result<()> {
+        // At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
+        if self.collectives.started.load(Relaxed).is_multiple_of(PROGRESS_EVERY) {
+            self.process.progress();
+        }
+        let summary = collective.summary();
+        if collective.is_empty() && !self.is_inter() {
+            self.next_tag();
+            self.count(summary);
+            return Ok(());
+        }
+        match &collective {
+            Collective::Barrier if let Some(turn) = self.seated() => self.sit(call, turn, summary, None),
+            Collective::Allreduce { send, receive, kernel }
+                if receive.len() <= SEAT_ROOM
+                    && let Some(input) = Bytes::of(send.as_ref().unwrap_or(receive))
+                    && let Some(output) = Bytes::of(receive)
+                    && let Some(turn) = self.seated() =>
+            {
+                self.sit(call, turn, summary, Some(Reduction { input, output, kernel }))
+            }
+            Collective::Broadcast { buffer, root: Root::Rank(root) } if let Some(turn) = self.seated() => {
+                let _span = self.count(summary);
+                self.broadcast_now(call, turn, buffer, root.index())
+            }
+            Collective::Gather { send, receive, root: Root::Rank(root), .. }
+                if let Some(turn) = self.seated() =>
+            {
+                let _span = self.count(summary);
+                self.gather_now(call, turn, send.as_ref(), receive, root.index())
+            }
+            Collective::Scatter { send, receive, root: Root::Rank(root), .. }
+                if let Some(turn) = self.seated() =>
+            {
+                let _span = self.count(summary);
+                self.scatter_now(call, turn, send, receive.as_ref(), root.index())
+            }
+            _ => self.run_any(call, collective),
+        }
+    }
+
+    /// A turn at the board, if all ranks are at it and no other collective is under way.
+    #[inline(always)]
+    fn seated(&self) -> Option<Turn<'_>> {
+        if self.collectives.is_seated.load(Relaxed) { self.collectives.queue.free_turn() } else { None }
+    }
+
+    #[inline(always)]
+    fn sit(
+        &self,
+        call: Call,
+        mut turn: Turn<'_>,
+        summary: (Kind, usize),
+        reduction: Option<Reduction<'_>>,
+    ) -> Result<()> {
+        let board = turn.attended_board();
+        board.sit(summary.0, reduction.map_or(Bytes::EMPTY, |reduction| reduction.input));
+        self.next_tag();
+        self.process.end_burst();
+        let _span = self.count(summary);
+        if !board.glance_at_round() {
+            self.await_round(call, board);
+        }
+        reduction.into_iter().for_each(|reduction| board.fold_round(reduction));
+        Ok(())
+    }
+
+    #[cold]
+    fn await_round(&self, call: Call, board: &Board) {
+        self.process.block_on(call, board.await_round());
+    }
+
+    #[inline(never)]
+    fn broadcast_now(&self, call: Call, turn: Turn<'_>, buffer: &Buffer, root: usize) -> Result<()> {
+        self.now(call, turn, |board, team| {
+            team.check(to_end(board.broadcast::<true>(buffer, root)), buffer.len())
+        })
+    }
+
+    #[inline(never)]
+    fn gather_now(
+        &self,
+        call: Call,
+        turn: Turn<'_>,
+        send: Option<&Buffer>,
+        receive: &Blocks,
+        root: usize,
+    ) -> Result<()> {
+        self.now(call, turn, |board, team| to_end(board.gather::<true>(team, send, receive, root)))
+    }
+
+    #[inline(never)]
+    fn scatter_now(
+        &self,
+        call: Call,
+        turn: Turn<'_>,
+        send: &Blocks,
+        receive: Option<&Buffer>,
+        root: usize,
+    ) -> Result<()> {
+        self.now(call, turn, |board, team| to_end(board.scatter::<true>(team, send, receive, root)))
+    }
+
+    #[inline(always)]
+    fn now(&self, call: Call, mut turn: Turn<'_>, run: impl FnOnce(&mut Board, &Team<'_>)) -> Result<()> {
+        let (board, failure) = (turn.attended_board(), Failure::default());
+        board.call = call;
+        self.process.end_burst();
+        run(board, &Team::of(self, self.next_tag(), false, &failure));
+        failure.outcome()
+    }
+
+    #[inline(never)]
+    fn run_any(&self, call: Call, collective: Collective) -> Result<()> {
+        self.process.block_on(call, self.perform(&collective, self.next_tag(), false))
+    }
+}
+
+/// Runs a future whose waits block. Since it is polled only once, its state can stay in registers.
+#[inline(always)]
+fn to_end<T>(future: impl Future<Output = T>) -> T {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        std::task::Poll::Ready(output) => output,
+        std::task::Poll::Pending => unreachable!("a wait that blocks is never pending"),
+    }
+}

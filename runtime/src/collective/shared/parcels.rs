@@ -1,0 +1,244 @@
+//! Gathers, scatters, and the v and w forms of alltoall: blocks whose lengths only their two ends know.
+//!
+//! A sender posts a *parcel* for each receiver, all the same distance apart: the block's length, and then the block.
+//! For a long block the parcel only says that a message follows. So the steps rest on no length.
+
+use std::ops::Range;
+
+use limpid_pml::datatype::Buffer;
+use limpid_telemetry::CollectiveKind as Kind;
+
+use super::board::{Board, LINE, Layout, Step};
+use crate::collective::Blocks;
+use crate::collective::packed::Bytes;
+use crate::collective::team::{Round, Team, copy, fits};
+
+const LABEL: usize = size_of::<u32>();
+/// The label of a block that goes by message.
+const FOLLOWS: u32 = u32::MAX;
+/// Past this length messages are faster, since their reader starts before their writer has ended.
+const LONGEST: usize = 16 << 10;
+
+/// Who sends to whom.
+struct Flow {
+    kind: Kind,
+    senders: Range<usize>,
+    receivers: Range<usize>,
+    /// This rank has a block for itself, which it copies.
+    has_own: bool,
+}
+
+impl Flow {
+    /// How many parcels a sender has for the places below `end`.
+    #[inline(always)]
+    fn parcels(&self, from: usize, end: usize) -> usize {
+        end - self.receivers.start - usize::from((self.receivers.start..end).contains(&from))
+    }
+}
+
+impl Board {
+    #[inline(always)]
+    pub fn gather<const BLOCKS: bool>(
+        &mut self,
+        team: &Team<'_>,
+        send: Option<&Buffer>,
+        receive: &Blocks,
+        root: usize,
+    ) -> impl Future<Output = ()> {
+        let has_own = self.me == root && send.is_some();
+        let flow = Flow { kind: Kind::Gather, senders: 0..self.size(), receivers: root..root + 1, has_own };
+        self.trade::<BLOCKS>(
+            team,
+            flow,
+            move |_| send.cloned().unwrap_or_default(),
+            #[inline(always)]
+            |from| receive.get(from),
+        )
+    }
+
+    #[inline(always)]
+    pub fn scatter<const BLOCKS: bool>(
+        &mut self,
+        team: &Team<'_>,
+        send: &Blocks,
+        receive: Option<&Buffer>,
+        root: usize,
+    ) -> impl Future<Output = ()> {
+        let has_own = self.me == root && receive.is_some();
+        let flow = Flow { kind: Kind::Scatter, senders: root..root + 1, receivers: 0..self.size(), has_own };
+        self.trade::<BLOCKS>(
+            team,
+            flow,
+            #[inline(always)]
+            |to| send.get(to),
+            move |_| receive.cloned().unwrap_or_default(),
+        )
+    }
+
+    /// Whether every rank has room for a parcel to every other.
+    pub fn suits_varying_alltoall(&self) -> bool {
+        LABEL * self.size() <= self.share_of_granule(self.size())
+    }
+
+    pub async fn varying_alltoall(&mut self, team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+        let all = 0..self.size();
+        let flow = Flow { kind: Kind::Alltoall, senders: all.clone(), receivers: all, has_own: true };
+        self.trade::<false>(
+            team,
+            flow,
+            #[inline(always)]
+            |to| send.get(to),
+            #[inline(always)]
+            |from| receive.get(from),
+        )
+        .await
+    }
+
+    async fn trade<const BLOCKS: bool>(
+        &mut self,
+        team: &Team<'_>,
+        flow: Flow,
+        send: impl Fn(usize) -> Buffer,
+        receive: impl Fn(usize) -> Buffer,
+    ) {
+        self.begin(flow.kind, 0);
+        let (me, room) = (self.me, self.share_of_granule(flow.senders.len()));
+        let step = self.step(Layout::Onward, flow.senders.len(), room, usize::MAX);
+        let mut messages = None;
+        if flow.senders.contains(&me) && flow.parcels(me, flow.receivers.end) > 0 {
+            self.room_for::<BLOCKS>(step).await;
+            messages = self.post_parcels(team, (step, room), &flow, &send);
+        }
+        // A scatter's ranks wait for its messages, which move only while the root attends to them.
+        let is_own_last = flow.kind == Kind::Scatter;
+        if flow.has_own && !is_own_last {
+            team.note(copy(&send(me), &receive(me)));
+        }
+        if flow.receivers.contains(&me) {
+            if flow.kind == Kind::Gather && self.size() > 2 {
+                let board = &*self;
+                self.glance(flow.senders.clone(), move |from| {
+                    from == me || board.has_posted(from, step.number, 1)
+                });
+            }
+            for from in flow.senders.clone() {
+                // An alltoall is often sparse, and then a rank waits only for its partners.
+                if from == me || flow.kind == Kind::Alltoall && receive(from).is_empty() {
+                    continue;
+                }
+                self.posted::<BLOCKS>(from, step.number, 1).await;
+                let (stride, nth) = (self.figure_from(from, step.number), flow.parcels(from, me));
+                let parcel =
+                    self.parcels_of(step, &flow, from, stride).part(nth * stride..(nth + 1) * stride);
+                parcel.prefetch(self.cell_room());
+                let block = receive(from);
+                match parcel.label() {
+                    FOLLOWS => {
+                        _ = messages.get_or_insert_with(|| Box::new(team.round())).receive(from, block)
+                    }
+                    len => {
+                        parcel.part(LABEL..LABEL + len as usize).take_over(&block, 0);
+                        self.count_received(len as usize);
+                        team.note(fits(len as usize, block.len()));
+                    }
+                }
+            }
+        }
+        self.pass(step);
+        match messages {
+            Some(mut messages) if BLOCKS => self.process.block_on(self.call, messages.finish()),
+            Some(mut messages) => messages.finish().await,
+            None => {}
+        }
+        if flow.has_own && is_own_last {
+            team.note(copy(&send(me), &receive(me)));
+        }
+    }
+
+    /// Gives the messages that follow, if any.
+    #[inline(always)]
+    fn post_parcels<'a>(
+        &self,
+        team: &'a Team<'a>,
+        (step, room): (Step, usize),
+        flow: &Flow,
+        send: impl Fn(usize) -> Buffer,
+    ) -> Option<Box<Round<'a>>> {
+        let (me, count) = (self.me, flow.parcels(self.me, flow.receivers.end));
+        let receiver = |nth: usize| {
+            flow.receivers.start
+                + nth
+                + usize::from((flow.receivers.start..=flow.receivers.start + nth).contains(&me))
+        };
+        let is_short = |len: usize| len <= LONGEST && (LABEL + len) * count <= room;
+        let (mut stride, mut has_long) = (LABEL, false);
+        for nth in 0..count {
+            match send(receiver(nth)).len() {
+                len if is_short(len) => stride = stride.max(LABEL + len),
+                _ => has_long = true,
+            }
+        }
+        let slot = self.parcels_of(step, flow, me, stride);
+        for nth in 0..count {
+            let (block, parcel) = (send(receiver(nth)), slot.part(nth * stride..(nth + 1) * stride));
+            if is_short(block.len()) {
+                parcel.part(LABEL..LABEL + block.len()).hand_over(&block);
+                parcel.set_label(block.len() as u32);
+                self.count_sent(receiver(nth), block.len());
+            } else {
+                parcel.set_label(FOLLOWS);
+            }
+        }
+        self.post_noted(step, 1, self.purpose.with_figure(stride).0);
+        self.claim_next_cell(slot.len());
+        let mut messages = has_long.then(|| Box::new(team.round()))?;
+        for nth in 0..count {
+            let block = send(receiver(nth));
+            if !is_short(block.len()) {
+                messages.send(receiver(nth), &block);
+            }
+        }
+        Some(messages)
+    }
+
+    /// A sender's parcels lie in its cell if they fit.
+    #[inline(always)]
+    fn parcels_of(&self, step: Step, flow: &Flow, from: usize, stride: usize) -> Bytes {
+        let len = flow.parcels(from, flow.receivers.end) * stride;
+        self.slot(
+            if len <= self.cell_room() { step.in_cells() } else { step },
+            from,
+            from - flow.senders.start,
+            len,
+        )
+    }
+}
+
+impl Bytes {
+    /// Asks for the lines of at most so many bytes at once. A copy would not start before the label had come.
+    #[inline(always)]
+    fn prefetch(self, most: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for line in 1..=self.len().min(most).div_ceil(LINE) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch has no effect but on the caches.
+            unsafe {
+                _mm_prefetch::<_MM_HINT_T0>(
+                    self.start().wrapping_add((line * LINE).min(self.len() - 1)).cast(),
+                )
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn label(self) -> u32 {
+        // SAFETY: the part is as long as a label, and its maker vouches for it.
+        unsafe { self.part(0..LABEL).start().cast::<u32>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    fn set_label(self, label: u32) {
+        // SAFETY: as in `label`.
+        unsafe { self.part(0..LABEL).start().cast::<u32>().write_unaligned(label) }
+    }
+}
