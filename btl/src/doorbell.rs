@@ -82,6 +82,11 @@ impl Doorbell {
         }
     }
 
+    /// Whether the owner has announced a sleep, and no ring has come since.
+    pub fn is_armed(&self) -> bool {
+        self.word.load(0, Relaxed) & ASLEEP != 0
+    }
+
     /// Announces a sleep. The owner then looks for work once more before it calls [`sleep`](Self::sleep).
     pub fn arm(&self) -> Armed {
         let word = arm(&self.word, 0);

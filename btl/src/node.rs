@@ -4,6 +4,7 @@
 //! ```text
 //! 0      bytes of the arena given out
 //! 128    a mailbox for each rank:  +0 head of its FIFO   +128 doorbell   +136 fast boxes that lead to it
+//!                                  +144 its process id
 //! ...    a row for each rank:      a word for each sender, saying how far the rank has read its messages
 //! ...    the arena:                fragments and fast boxes, reserved as they are needed
 //! ```
@@ -94,6 +95,20 @@ impl Node {
 
     pub fn ranks(&self) -> &[Peer] {
         &self.ranks
+    }
+
+    /// Says which process `me` is.
+    pub fn introduce(&self, me: Peer) {
+        self.base().store(self.process(me), std::process::id().into(), Relaxed);
+    }
+
+    /// The process id of each rank, or zero until it has been introduced.
+    pub fn processes(&self) -> impl Iterator<Item = u32> {
+        self.ranks.iter().map(|&peer| self.base().load(self.process(peer), Relaxed) as u32)
+    }
+
+    fn process(&self, peer: Peer) -> usize {
+        self.fifo(peer) + APART + 16
     }
 
     /// Wakes `peer`, which is on this node.

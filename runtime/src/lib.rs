@@ -25,6 +25,7 @@ mod biased_lock;
 pub mod collective;
 #[doc(hidden)]
 pub mod communicator;
+mod crowd;
 #[doc(hidden)]
 pub mod endpoint;
 mod error;

@@ -11,6 +11,7 @@ use limpid_telemetry::WaitProbe;
 
 use crate::collective;
 use crate::communicator::Registry;
+use crate::crowd::Crowd;
 use crate::exclusive::{Exclusive, Guard, Threads};
 use crate::polling::Polling;
 use crate::replay::Logging;
@@ -79,7 +80,7 @@ impl Process {
                 patience,
                 collectives: collective::Common::new(&values, &job),
                 polling: Polling::new(threads),
-                yielding: Yielding::default(),
+                yielding: Yielding::new(Crowd::of(&job).filter(|_| is_oversubscribed)),
                 wait_probe: job.recorder.waits(),
                 wireup,
                 logging: OnceLock::new(),

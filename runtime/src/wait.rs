@@ -9,6 +9,7 @@ use limpid_pml::RequestId;
 use limpid_telemetry::{Awaited, Note, Resting, Until};
 
 use crate::process::Process;
+use crate::yielding::Lingering;
 
 /// The name of the call that waits, such as `MPI_Recv`.
 pub type Call = &'static str;
@@ -80,6 +81,7 @@ struct Vigil<'a> {
     idle_since: Instant,
     steps: usize,
     noted: Option<Instant>,
+    lingering: Lingering,
     has_rested: bool,
     span: Option<Box<Resting>>,
 }
@@ -201,6 +203,7 @@ impl<'a> Vigil<'a> {
             idle_since: now,
             steps,
             noted: None,
+            lingering: Lingering::default(),
             has_rested: false,
             span: None,
         }
@@ -215,6 +218,7 @@ impl<'a> Vigil<'a> {
         let moved = moved | (std::mem::replace(&mut self.steps, steps) != steps);
         if moved {
             self.idle_since = now;
+            self.lingering.end(&process.yielding);
         }
         if let Some(replay) = process.replay().filter(|replay| replay.is_due(now)) {
             let mut inquiry = Inquiry::default();
@@ -239,9 +243,9 @@ impl<'a> Vigil<'a> {
             }
         }
 
-        let spin = if process.is_oversubscribed { Duration::ZERO } else { process.patience.spin };
-        let idle = now - self.idle_since;
-        if moved || idle < spin && !process.pml.is_contended() {
+        let (spin, idle) = (process.patience.spin, now - self.idle_since);
+        let mut may_spin = || !process.is_oversubscribed || self.lingering.goes_on(&process.yielding, idle);
+        if moved || idle < spin && !process.pml.is_contended() && may_spin() {
             return false;
         }
         if !std::mem::replace(&mut self.has_rested, true) {
@@ -275,6 +279,7 @@ impl<'a> Vigil<'a> {
 impl Drop for Vigil<'_> {
     #[cold]
     fn drop(&mut self) {
+        self.lingering.end(&self.process.yielding);
         self.process.count_wait(self.counted.elapsed(), self.noted.is_some());
     }
 }

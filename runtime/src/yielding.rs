@@ -1,10 +1,13 @@
 //! Giving up the core for a moment, as long as that is only a moment.
 //!
-//! Beside a busy process each yield costs a whole time slice, whereas a sleeper runs soon after it is woken.
+//! Beside a busy stranger each yield costs a whole time slice, whereas a sleeper runs soon after it is woken. A yield
+//! to ranks of the same job may be as slow, but loses nothing.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
+
+use crate::crowd::Crowd;
 
 /// A yield this long gave the core to something that kept it.
 const SLOW: Duration = Duration::from_millis(1);
@@ -14,25 +17,38 @@ const SOON: Duration = Duration::from_millis(5);
 const ABSTINENCE: u32 = 16;
 const LONGEST_ABSTINENCE: Duration = Duration::from_millis(500);
 
+/// How long a rank that shares its core may poll before it yields: about one change of process.
+const LINGER: Duration = Duration::from_micros(2);
+/// Where that is in vain, it is tried in only one of so many waits.
+const RAREST_LINGER: u32 = 64;
+
 pub(crate) struct Yielding {
     origin: Instant,
     /// Nanoseconds from `origin` to the end of the last slow yield and of any abstinence after it.
     resumes: AtomicU64,
-}
-
-impl Default for Yielding {
-    fn default() -> Self {
-        Self { origin: Instant::now() - SOON, resumes: AtomicU64::new(0) }
-    }
+    /// The waits between two that linger, and how many of those are left.
+    pause: AtomicU32,
+    left: AtomicU32,
+    crowd: Option<Crowd>,
 }
 
 impl Yielding {
+    /// `crowd` is absent where each rank has a core.
+    pub fn new(crowd: Option<Crowd>) -> Self {
+        let (resumes, pause, left) = Default::default();
+        Self { origin: Instant::now() - SOON, resumes, pause, left, crowd }
+    }
+
     /// Yields, or says that the caller had better sleep.
     pub fn attempt(&self, now: Instant) -> bool {
         let is_due = now >= self.resumes();
         if is_due {
+            self.crowd.iter().for_each(|crowd| crowd.spread(now));
             std::thread::yield_now();
-            self.took(now, now.elapsed());
+            let time = now.elapsed();
+            if time >= SLOW {
+                self.was_slow(now, time);
+            }
         }
         is_due
     }
@@ -41,11 +57,47 @@ impl Yielding {
         self.origin + Duration::from_nanos(self.resumes.load(Relaxed))
     }
 
-    fn took(&self, start: Instant, time: Duration) {
-        if time >= SLOW {
-            let is_again = start < self.resumes() + SOON;
-            let abstinence = (time * ABSTINENCE * u32::from(is_again)).min(LONGEST_ABSTINENCE);
-            self.resumes.store((start + time + abstinence - self.origin).as_nanos() as u64, Relaxed);
+    #[cold]
+    fn was_slow(&self, start: Instant, time: Duration) {
+        let is_again = start < self.resumes() + SOON;
+        let has_strangers = self.crowd.as_ref().is_none_or(|crowd| crowd.has_strangers(start + time));
+        let abstinence = (time * ABSTINENCE * u32::from(is_again && has_strangers)).min(LONGEST_ABSTINENCE);
+        self.resumes.store((start + time + abstinence - self.origin).as_nanos() as u64, Relaxed);
+    }
+}
+
+/// Whether a wait on a shared core polls for a moment before it yields. That pays while the partner is running on
+/// another core, and the two then keep each other running.
+#[derive(Default, PartialEq)]
+pub(crate) enum Lingering {
+    #[default]
+    Undecided,
+    On,
+    Over,
+}
+
+impl Lingering {
+    /// Nothing has moved for `idle`.
+    #[inline]
+    pub fn goes_on(&mut self, yielding: &Yielding, idle: Duration) -> bool {
+        let Yielding { pause, left, .. } = yielding;
+        if *self == Self::Undecided {
+            *self = if left.load(Relaxed) == 0 { Self::On } else { Self::Over };
+            left.store(left.load(Relaxed).saturating_sub(1), Relaxed);
+        }
+        if *self == Self::On && idle >= LINGER {
+            *self = Self::Over;
+            pause.store((2 * pause.load(Relaxed) + 1).min(RAREST_LINGER - 1), Relaxed);
+            left.store(pause.load(Relaxed), Relaxed);
+        }
+        *self == Self::On
+    }
+
+    /// Something has moved.
+    #[inline]
+    pub fn end(&mut self, yielding: &Yielding) {
+        if std::mem::take(self) == Self::On {
+            yielding.pause.store(yielding.pause.load(Relaxed) / 2, Relaxed);
         }
     }
 }
@@ -56,14 +108,30 @@ mod tests {
 
     #[test]
     fn only_slow_yields_in_a_row_lead_to_sleep() {
-        let yielding = Yielding::default();
+        let yielding = Yielding::new(None);
         let (start, slice) = (Instant::now(), Duration::from_millis(4));
-        yielding.took(start, slice);
+        yielding.was_slow(start, slice);
         assert_eq!(yielding.resumes(), start + slice);
-        yielding.took(start + slice, slice);
+        yielding.was_slow(start + slice, slice);
         assert!(!yielding.attempt(start + slice * 10));
         let later = yielding.resumes() + SOON;
-        yielding.took(later, slice);
+        yielding.was_slow(later, slice);
         assert_eq!(yielding.resumes(), later + slice);
+    }
+
+    #[test]
+    fn lingering_grows_rare_while_it_is_in_vain_and_returns_once_it_pays() {
+        let yielding = Yielding::new(None);
+        let lingers = |pays: bool| {
+            let mut lingering = Lingering::default();
+            let has_lingered = lingering.goes_on(&yielding, Duration::ZERO);
+            assert!(pays || !lingering.goes_on(&yielding, LINGER));
+            lingering.end(&yielding);
+            has_lingered.then_some(())
+        };
+        assert!((0..100 * RAREST_LINGER).filter_map(|_| lingers(false)).count() < 110);
+        assert!(
+            (0..100 * RAREST_LINGER).filter_map(|_| lingers(true)).count() >= 99 * RAREST_LINGER as usize
+        );
     }
 }

@@ -1,0 +1,98 @@
+//! A node that has more ranks than cores: where each should run, and whether they have the cores to themselves.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use limpid_btl::Job;
+use limpid_btl::node::Node;
+use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+/// The time between two looks at where a rank runs. It grows while the kernel keeps moving the rank away.
+const LOOKS: std::ops::RangeInclusive<Duration> = Duration::from_millis(4)..=Duration::from_secs(1);
+/// Every rank reads every rank's clock, so readings lie this far apart for each pair of ranks.
+const READING: Duration = Duration::from_micros(8);
+
+pub(crate) struct Crowd {
+    node: Arc<Node>,
+    place: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    next_look: Instant,
+    interval: Duration,
+    /// When the ranks' clocks were last read, and the processor time that they showed together.
+    reading: Option<(Instant, Duration)>,
+    has_strangers: bool,
+}
+
+impl Crowd {
+    pub fn of(job: &Job) -> Option<Self> {
+        let (node, interval) = (job.node.clone()?, *LOOKS.start());
+        node.introduce(job.me);
+        let place = node.ranks().partition_point(|peer| peer.0 < job.me.0);
+        let state = State { next_look: Instant::now(), interval, reading: None, has_strangers: false };
+        Some(Self { node, place, state: Mutex::new(state) })
+    }
+
+    /// Now and then moves a waiting rank to its core, the ranks taking the cores in turn, and leaves it free to move on.
+    ///
+    /// The kernel is slow to balance ranks that only yield. It knows better while some sleep.
+    #[inline]
+    pub fn spread(&self, now: Instant) {
+        if let Ok(mut state) = self.state.try_lock()
+            && now >= state.next_look
+        {
+            let has_moved = self.go_home().is_some();
+            let interval = if has_moved { state.interval * 2 } else { state.interval / 2 };
+            state.interval = interval.clamp(*LOOKS.start(), *LOOKS.end());
+            state.next_look = now + state.interval;
+        }
+    }
+
+    #[cold]
+    fn go_home(&self) -> Option<()> {
+        let (ranks, allowed) = (self.node.ranks(), sched_getaffinity(None).ok()?);
+        let count = allowed.count() as usize;
+        let home = cores(&allowed).nth(self.place % count)?;
+        let is_asleep = |&peer| self.node.doorbell(peer).is_armed();
+        if ranks.len() <= count || home == sched_getcpu() || ranks.iter().any(is_asleep) {
+            return None;
+        }
+        let mut own = CpuSet::new();
+        own.set(home);
+        sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed)).ok()
+    }
+
+    /// Whether the ranks have lacked half a core or more since this was last asked.
+    pub fn has_strangers(&self, now: Instant) -> bool {
+        let Ok(mut state) = self.state.try_lock() else { return true };
+        let least = READING * (self.node.ranks().len() as u32).saturating_pow(2);
+        if state.reading.is_none_or(|(then, _)| now - then >= least) {
+            let (mut used, mut all) = (Duration::ZERO, CpuSet::new());
+            for process in self.node.processes().filter_map(|id| Pid::from_raw(id as i32)) {
+                used += processor_time(process).unwrap_or_default();
+                sched_getaffinity(Some(process)).iter().flat_map(cores).for_each(|core| all.set(core));
+            }
+            if let Some((then, before)) = state.reading.replace((now, used)) {
+                state.has_strangers = used + (now - then) / 2 <= before + (now - then) * all.count();
+            }
+        }
+        state.has_strangers
+    }
+}
+
+fn cores(set: &CpuSet) -> impl Iterator<Item = usize> {
+    (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).take(set.count() as usize)
+}
+
+fn processor_time(process: Pid) -> Option<Duration> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the variable that it is handed.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(process.as_raw_pid(), &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
