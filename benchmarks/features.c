@@ -1,4 +1,4 @@
-/* Times datatypes, communicators and threads: features CASE SIZE. Prints "VALUE UNIT"; exits 3 on wrong data. */
+/* Times datatypes, communicators, windows and threads: features CASE SIZE. Prints "VALUE UNIT"; exits 3 on wrong data. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stddef.h>
@@ -131,6 +131,33 @@ static void wildcards(void) {
     MPI_Barrier(WORLD);
 }
 
+static MPI_Win window;
+static void put(void) { ++*data, MPI_Put(data, size, MPI_BYTE, 1, 0, size, MPI_BYTE, window); }
+static void get(void) { *data = 0, MPI_Get(data, size, MPI_BYTE, 1, 0, size, MPI_BYTE, window); }
+static void add(void) { MPI_Accumulate(data, size / 4, MPI_INT, 1, 0, size / 4, MPI_INT, MPI_SUM, window); }
+static void (*one_access)(void);
+
+/* 1,000 accesses from rank 0, each flushed, while rank 1 waits in a barrier. */
+static void accesses(void) {
+    for (int i = 0; i < 1000 && rank == 0; i++) one_access(), MPI_Win_flush(1, window);
+    MPI_Barrier(WORLD);
+}
+
+/* `memory` is "allocated" for the library's, or "created" for malloc's. */
+static double one_sided(void (*each)(void), const char *memory) {
+    char *part;
+    if (!strcmp(memory, "allocated")) MPI_Win_allocate(size, 1, MPI_INFO_NULL, WORLD, &part, &window);
+    else MPI_Win_create(part = malloc(size), size, 1, MPI_INFO_NULL, WORLD, &window);
+    data = calloc(size, 1), one_access = each, memset(part, 1, size);
+    MPI_Win_lock_all(0, window);
+    double took = microseconds(accesses) / 1000;
+    char last = *data;
+    if (rank == 0) get(), MPI_Win_flush(1, window), require(*data == (each == put ? last : 1));
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    return took;
+}
+
 /* 100 windows of messages from rank 0 to rank 1, each answered. */
 static void *stream(void *thread) {
     int tag = (size_t)thread;
@@ -172,6 +199,9 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "split")) value = microseconds(split);
     else if (!strcmp(name, "waitany")) value = microseconds(any) / size;
     else if (!strcmp(name, "wildcards")) value = microseconds(wildcards) / size;
+    else if (!strncmp(name, "put-", 4)) value = one_sided(put, name + 4);
+    else if (!strncmp(name, "get-", 4)) value = one_sided(get, name + 4);
+    else if (!strncmp(name, "add-", 4)) value = one_sided(add, name + 4);
     else if (!strcmp(name, "multiple-latency")) value = latency(bytes);
     else if (!strcmp(name, "multiple-rate")) value = 100 * WINDOW / microseconds(one_stream), unit = "M/s";
     else if (!strcmp(name, "multiple-threads")) value = THREADS * 100 * WINDOW / microseconds(streams), unit = "M/s";

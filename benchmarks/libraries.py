@@ -53,7 +53,7 @@ def libraries(path: str, limpid: Path) -> dict[str, Library]:
     chosen: dict[str, dict[str, object]] = {
         "sm": {},
         "tcp": {"LIMPID_BTL": "self,tcp"},
-        "ofi": {"LIMPID_BTL": "self,ofi", "LIMPID_BTL_OFI_PROVIDER": "tcp;ofi_rxm"},
+        "ofi": {"LIMPID_BTL": "self,ofi", "LIMPID_BTL_OFI_PROVIDER": "tcp", "LD_LIBRARY_PATH": MPICH / "lib"},
         "starved": {"LIMPID_BTL_SM_FREE_LIST_MAX": 2, "LIMPID_BTL_SM_FBOX_MAX": 0},
     }
     found = {
@@ -68,7 +68,7 @@ def libraries(path: str, limpid: Path) -> dict[str, Library]:
         ),
         LIMPID: Library([limpid / "bin/limpid", "run", "--metrics-file", OUTPUT / "metrics"], chosen[path]),
     }
-    # Of the peers, only Intel MPI goes through libfabric.
+    # Of the peers, only Intel MPI goes through libfabric. Both use the copy that came with MPICH.
     return {name: found[name] for name in (["Intel MPI", LIMPID] if path == "ofi" else found)}
 
 
