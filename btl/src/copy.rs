@@ -29,6 +29,19 @@ pub unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize
     }
 }
 
+/// As [`both_ends`], but the length `USUAL` is copied to addresses that do not depend on `len`.
+///
+/// A message's length comes from another core, late. A program that reads the bytes would otherwise run ahead of a
+/// store whose address is not known yet, and its work would be thrown away.
+///
+/// # Safety
+/// As for [`both_ends`].
+#[inline(always)]
+unsafe fn word_or_ends<const USUAL: usize, const N: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { if len == USUAL { both_ends::<USUAL>(from, to, USUAL) } else { both_ends::<N>(from, to, len) } }
+}
+
 /// Copies up to [`SHORT`] bytes with no call.
 ///
 /// # Safety
@@ -37,16 +50,18 @@ pub unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize
 pub unsafe fn short(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise; each arm has the length that it needs.
     unsafe {
-        if len.wrapping_sub(8) <= 8 {
-            both_ends::<8>(from, to, len);
+        if len == 8 {
+            both_ends::<8>(from, to, 8);
         } else if len > 16 {
-            both_ends::<16>(from, to, len);
+            word_or_ends::<32, 16>(from, to, len);
+        } else if len > 8 {
+            word_or_ends::<16, 8>(from, to, len);
         } else if len >= 4 {
-            both_ends::<4>(from, to, len);
+            word_or_ends::<4, 4>(from, to, len);
         } else if len >= 2 {
-            both_ends::<2>(from, to, len);
+            word_or_ends::<2, 2>(from, to, len);
         } else if len == 1 {
-            both_ends::<1>(from, to, len);
+            both_ends::<1>(from, to, 1);
         }
     }
 }
@@ -110,11 +125,30 @@ pub unsafe fn touch(start: *const u8, len: usize) {
     }
 }
 
+/// Starts to fetch each page of a range that is about to be copied. The processor's own prefetching stops at the
+/// end of a page, and would wait there for the next one's address and first lines.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn foresee(start: *const u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for page in (start.addr().next_multiple_of(x86::PAGE)..start.addr() + len).step_by(x86::PAGE) {
+        (0..4).for_each(|line| x86::prefetch(start.with_addr(page + line * LINE)));
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
+    use std::arch::x86_64::{__m256i, _MM_HINT_T1, _mm_prefetch, _mm256_loadu_si256, _mm256_storeu_si256};
 
     use super::LINE;
+
+    pub const PAGE: usize = 4096;
+
+    #[inline(always)]
+    pub fn prefetch(line: *const u8) {
+        // SAFETY: a prefetch of any address is harmless.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
+    }
 
     /// Only AMD has SSE4a.
     #[inline]

@@ -10,6 +10,16 @@ use crate::words::Words;
 
 pub const LONGEST_PAYLOAD: usize = 64 - HEADER;
 
+/// The delay before a first look is counted in eighths of a cycle. Its steps are small, since two ranks stay in
+/// phase only while their delays are nearly equal.
+const CYCLE: i32 = 8;
+/// What a look that came too soon adds, and what one that found its answer takes off.
+const LATER: i32 = 10;
+const SOONER: i32 = 1;
+/// Answers that take longer are not waited for, until some thousands of misses have worked off the debt.
+const LONGEST_DELAY: i32 = 800 * CYCLE;
+const GIVEN_UP: i32 = -8 * LONGEST_DELAY;
+
 #[derive(Clone, Copy, Debug)]
 pub struct ReplySlot {
     pub at: usize,
@@ -19,12 +29,15 @@ pub struct ReplySlot {
     pub is_mine: bool,
     /// This rank has not looked since it wrote.
     is_fresh: bool,
+    /// Whether it has looked in vain since then, and for how long it put off the first look.
+    has_missed: bool,
+    delay: i32,
 }
 
 impl ReplySlot {
     /// The two ranks give opposite values of `side`. Neither owns the slot until one sets `is_mine`.
     pub fn new(at: usize, side: bool) -> Self {
-        Self { at, side, written: 0, is_mine: false, is_fresh: false }
+        Self { at, side, written: 0, is_mine: false, is_fresh: false, has_missed: false, delay: 0 }
     }
 
     #[inline]
@@ -34,28 +47,48 @@ impl ReplySlot {
         words.store(self.at, self.written, Release);
     }
 
-    /// A look straight after a write would take the line back before the peer has answered in it. A rank that
-    /// polls several peers spends that time on the others.
+    /// A look too soon after a write would take the line back before the peer has answered in it. So the first
+    /// look is put off for as long as answers have lately taken. A rank that polls several peers spends that time
+    /// on the others.
     #[inline]
     pub fn hold_back(&mut self, peers: usize, is_idle: impl FnOnce() -> bool) {
-        const PAUSES: usize = 3;
-        if self.is_fresh {
-            self.is_fresh = false;
-            if is_idle() {
-                (0..PAUSES / peers).for_each(|_| std::hint::spin_loop());
+        if std::mem::take(&mut self.is_fresh) {
+            self.delay = match std::mem::take(&mut self.has_missed) {
+                false if self.delay > 0 => self.delay - SOONER,
+                false => self.delay,
+                true if self.delay * peers as i32 >= LONGEST_DELAY => GIVEN_UP,
+                true => self.delay + LATER,
+            };
+            if self.delay > 0 && is_idle() {
+                pass_cycles(self.delay / CYCLE);
             }
         }
     }
 
     /// The waiting message, if any. Set `is_mine` once it has been read.
     #[inline]
-    pub fn peek(&self, words: &impl Words) -> Option<Header> {
+    pub fn peek(&mut self, words: &impl Words) -> Option<Header> {
         if self.is_mine {
             return None;
         }
         let word = words.load(self.at, Acquire);
-        (word != self.written).then_some(Header(word))
+        if word == self.written {
+            self.has_missed = true;
+            return None;
+        }
+        Some(Header(word))
     }
+}
+
+/// Finer than the processor's own pause, and no later load runs ahead of it.
+#[inline]
+fn pass_cycles(cycles: i32) {
+    (0..cycles).for_each(|_| std::hint::black_box(()));
+    // SAFETY: every such processor has SSE2.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_lfence()
+    };
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use limpid_btl::copy::{WORTHWHILE, hand_over, short_or, take_over, touch};
+use limpid_btl::copy::{WORTHWHILE, foresee, hand_over, short_or, take_over, touch};
 
 use super::copy::{self, Direction, Pack, Unpack};
 use super::plan::Plan;
@@ -93,6 +93,15 @@ impl Buffer {
         self.plan.is_none().then_some(self.base)
     }
 
+    /// That range of the stream will be copied after the present one. It matters to a stream that outgrows a
+    /// core's own cache.
+    #[inline]
+    pub fn foresee(&self, offset: usize, len: usize) {
+        if let Some(start) = self.contiguous().filter(|_| self.len > 1 << 20) {
+            foresee(start.wrapping_add(offset), len.min(self.len.saturating_sub(offset)));
+        }
+    }
+
     /// Fills `into` from the stream at `offset`.
     ///
     /// # Panics
@@ -114,6 +123,7 @@ impl Buffer {
     fn hand_over_lines(&self, offset: usize, into: &mut [u8]) {
         self.check(offset, into.len());
         if let Some(start) = self.contiguous() {
+            self.foresee(offset + into.len(), into.len());
             // SAFETY: the range is inside the stream, and the slice is ours to write.
             return unsafe { hand_over(start.add(offset), into.as_mut_ptr(), into.len()) };
         }
