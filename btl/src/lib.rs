@@ -21,6 +21,8 @@ mod signals;
 pub mod simulation;
 pub mod sm;
 pub mod tcp;
+mod thread;
+pub use thread::thread;
 mod watcher;
 mod words;
 

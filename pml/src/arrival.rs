@@ -10,10 +10,7 @@ use crate::endpoint::Early;
 use crate::pool::Handle;
 use crate::receive::fill;
 use crate::wire::{self, Cancel, Match, Sequence, Span, Start};
-use crate::{Arrival, Envelope, State};
-
-/// Active messages that a handler wants sent. They leave before the progress call returns, or are parked.
-pub type Replies = Vec<(Peer, Kind, Vec<u8>)>;
+use crate::{Arrival, Envelope, Replies, State};
 
 /// Runs inside a progress call, so it cannot call the PML.
 pub type ActiveHandler = Box<dyn FnMut(Peer, &[u8], &mut Replies) + Send>;
@@ -129,6 +126,7 @@ impl State {
     fn on_bytes(&mut self, receive: Handle, offset: usize, payload: Fragment<'_>) {
         let Some(index) = self.receives.moving(receive) else { return };
         let (buffer, Fragment { bytes, probe, is_kept, .. }) = (&self.receives.pool[index].buffer, payload);
+        buffer.foresee(offset + bytes.len(), bytes.len());
         if is_kept && offset + bytes.len() <= buffer.len() {
             buffer.unpack(offset, bytes);
         } else {

@@ -7,7 +7,7 @@ use limpid_btl::{Fault, Outcome, Peer, Sink, Tag as Kind, Token};
 use crate::arrival::Arrivals;
 use crate::datatype::Buffer;
 use crate::receive::fill;
-use crate::{Arrival, Envelope, Error, Pml, RequestId};
+use crate::{Arrival, Envelope, Error, Pml, Rank, RequestId};
 
 /// What has become of a receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +21,17 @@ struct Lookout<'a> {
     arrivals: Arrivals<'a>,
     pattern: Envelope,
     buffer: &'a Buffer,
-    is_open: bool,
-    reception: Option<Reception>,
+    sighting: Sighting,
+    /// Apart, so that it is read field by field. A wider read would wait for the stores before it.
+    arrival: Arrival,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sighting {
+    Nothing,
+    Message,
+    /// Something else came, and the receive was posted if there was a request to be had.
+    Other(Option<RequestId>),
 }
 
 impl Pml {
@@ -30,45 +39,54 @@ impl Pml {
     #[inline(always)]
     pub fn receive_attended(
         &mut self,
-        pattern: Envelope,
+        mut pattern: Envelope,
         buffer: Buffer,
         polls: u32,
     ) -> Result<Reception, Error> {
         self.state.flow.regained = 0;
         self.flush();
-        let reception = if !self.state.unexpected.is_clear() {
-            self.take_whole(pattern, &buffer).map(Reception::Complete)
-        } else if self.state.posted.len() == 0 && !self.state.has_chores() {
+        let reception = 'seen: {
+            if !self.state.unexpected.is_clear() {
+                if self.state.protocol.is_none() {
+                    break 'seen self.take_whole(pattern, &buffer).map(Reception::Complete);
+                }
+                pattern = self.steer(pattern);
+                if !self.state.unexpected.is_empty() {
+                    break 'seen None;
+                }
+            }
             self.look_out(pattern, &buffer, polls)
-        } else {
-            None
         };
         match reception {
             Some(reception) => {
                 self.do_chores();
                 Ok(reception)
             }
-            None => self.receive(pattern, buffer).map(Reception::Pending),
+            None => self.receive_by(Self::receive_steered, pattern, buffer).map(Reception::Pending),
         }
     }
 
+    /// For a receive that no unexpected message suits. With `None`, nothing has been posted.
     #[inline(always)]
     fn look_out(&mut self, pattern: Envelope, buffer: &Buffer, polls: u32) -> Option<Reception> {
+        if self.state.posted.len() > 0 || self.state.has_chores() {
+            return None;
+        }
         let Self { rails, table, state, .. } = self;
         for _ in 0..polls {
-            let mut round = rails.iter_mut().enumerate().filter(|(_, rail)| !rail.is_dormant);
-            while let Some((index, rail)) = round.next() {
+            for (index, rail) in rails.iter_mut().enumerate().filter(|(_, rail)| !rail.is_dormant) {
                 let arrivals = Arrivals { state, table, rail: index, probe: &rail.probe };
-                let mut lookout = Lookout { arrivals, pattern, buffer, is_open: true, reception: None };
+                let (sighting, arrival) = (Sighting::Nothing, Arrival::default());
+                let mut lookout = Lookout { arrivals, pattern, buffer, sighting, arrival };
                 rail.module.progress(&mut lookout);
-                if !lookout.is_open {
-                    let reception = lookout.reception;
-                    // Otherwise a rail that always has a message would keep the later ones from being read.
-                    for (index, rail) in round {
-                        rail.module.progress(&mut Arrivals { state, table, rail: index, probe: &rail.probe });
-                    }
-                    return reception;
-                }
+                let reception = match lookout.sighting {
+                    Sighting::Nothing => continue,
+                    Sighting::Message => Some(Reception::Complete(lookout.arrival)),
+                    Sighting::Other(request) => request.map(Reception::Pending),
+                };
+                // Otherwise a rail that always has a message would keep the later ones from being read.
+                self.poll_rails(index + 1);
+                return reception;
             }
         }
         None
@@ -79,12 +97,15 @@ impl<'a> Lookout<'a> {
     /// Posts the receive, unless it has its message, and leaves the rest to the usual sink.
     #[inline(never)]
     fn stand_down(&mut self) -> &mut Arrivals<'a> {
-        if std::mem::take(&mut self.is_open) {
+        if self.sighting == Sighting::Nothing {
             // With no request to be had, the caller's own attempt reports that.
             let state = &mut *self.arrivals.state;
-            if let Ok(request) = state.post(self.pattern, self.buffer.clone()) {
-                (state.awaited, self.reception) = (request, Some(Reception::Pending(request)));
+            let request = state.post(self.pattern, self.buffer.clone()).ok();
+            if let Some(request) = request {
+                state.awaited = request;
+                state.tell_posted(request);
             }
+            self.sighting = Sighting::Other(request);
         }
         &mut self.arrivals
     }
@@ -92,14 +113,19 @@ impl<'a> Lookout<'a> {
 
 impl Sink for Lookout<'_> {
     fn deliver(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
-        let is_wanted = |envelope: &Envelope| self.is_open && self.pattern.accepts(envelope);
+        let is_wanted = |envelope: &Envelope| {
+            matches!(self.sighting, Sighting::Nothing) && self.pattern.accepts(envelope)
+        };
         let Some((arrival, payload)) = self.arrivals.whole_in_turn(from, kind, bytes, is_wanted) else {
             return self.stand_down().deliver(from, kind, bytes);
         };
-        (self.is_open, self.reception) = (false, Some(Reception::Complete(arrival)));
+        (self.sighting, self.arrival) = (Sighting::Message, arrival);
         fill(self.buffer, 0, payload);
         self.arrivals.probe.whole_received(payload.len());
         self.arrivals.state.passed_through(from, payload.len());
+        if self.pattern.source == Rank::ANY {
+            self.arrivals.state.tell_matched(&self.arrival);
+        }
         ControlFlow::Break(())
     }
 

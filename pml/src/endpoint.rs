@@ -9,6 +9,7 @@ use limpid_telemetry::Gap;
 use crate::fallback::Attempt;
 use crate::flow::Account;
 use crate::pool::Handle;
+use crate::protocol::Oversight;
 use crate::rail::Route;
 use crate::wire::{Ack, Sequence};
 
@@ -121,7 +122,7 @@ pub struct Endpoints {
     pub listed: Vec<Peer>,
     first: Sequence,
     window: usize,
-    pub is_interposed: bool,
+    pub oversight: Oversight,
 }
 
 impl Endpoints {
@@ -131,7 +132,7 @@ impl Endpoints {
             listed: Vec::new(),
             first,
             window,
-            is_interposed: false,
+            oversight: Oversight::None,
         }
     }
 
@@ -147,16 +148,16 @@ impl Endpoints {
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> &mut Endpoint {
         #[cold]
-        fn create(first: Sequence, window: usize, is_interposed: bool) -> Box<Endpoint> {
+        fn create(first: Sequence, window: usize, oversight: Oversight) -> Box<Endpoint> {
             Box::new(Endpoint {
-                route: Route::new(is_interposed),
+                route: Route::new(oversight),
                 next: first,
                 expected: first,
                 account: Account::new(window),
                 ..Endpoint::default()
             })
         }
-        self.all[peer.index()].get_or_insert_with(|| create(self.first, self.window, self.is_interposed))
+        self.all[peer.index()].get_or_insert_with(|| create(self.first, self.window, self.oversight))
     }
 
     /// The peer's backlog, which every progress call drains from now on.

@@ -45,7 +45,13 @@ impl Pml {
         rail.probe.whole_sent(peer.0, len);
         endpoint.next.advance();
         endpoint.account.spend(len);
-        endpoint.route.take_turn();
+        if endpoint.route.has_sequel {
+            std::hint::cold_path();
+            endpoint.route.take_turn();
+            if let Some(protocol) = &mut self.state.protocol {
+                protocol.sent_inline(&Outgoing { ..*outgoing }, len);
+            }
+        }
         true
     }
 

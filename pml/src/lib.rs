@@ -21,6 +21,7 @@ pub mod protocol;
 mod rail;
 mod receive;
 mod rendezvous;
+mod replies;
 mod request;
 mod send;
 mod wire;
@@ -29,7 +30,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use arrival::{ActiveHandler, Replies};
+pub use arrival::ActiveHandler;
 pub use attended::Reception;
 pub use completion::Pending;
 pub use envelope::{Arrival, Context, Envelope, Rank, Tag};
@@ -37,6 +38,7 @@ use limpid_btl::active_message::{DuplicateTag, Table};
 use limpid_btl::{Fault, Module, Peer, RemoteKey};
 use limpid_telemetry::{RailProbe, Recorder};
 pub use receive::MessageHandle;
+pub use replies::Replies;
 pub use request::{Completion, RequestId};
 pub use send::{Mode, Outgoing};
 
@@ -141,7 +143,7 @@ impl Pml {
             exposed: VecDeque::new(),
             quiet_since: None,
             withdrawn: Vec::new(),
-            replies: Replies::new(),
+            replies: Replies::default(),
             attached: 0,
             buffered: 0,
             buffered_sends: 0,

@@ -19,13 +19,19 @@ impl Pml {
     /// As [`progress`](Self::progress), but leaves further arrivals for later once `awaited` has ended.
     #[inline(always)]
     pub fn progress_toward(&mut self, awaited: RequestId) -> bool {
+        self.state.awaited = awaited;
+        self.poll_rails(0) | self.do_chores()
+    }
+
+    /// Polls the rails from that one on, and says whether anything moved.
+    #[inline(always)]
+    pub(crate) fn poll_rails(&mut self, first: usize) -> bool {
         let Self { rails, table, state, .. } = self;
-        state.awaited = awaited;
         let mut moved = false;
-        for (index, rail) in rails.iter_mut().enumerate().filter(|(_, rail)| !rail.is_dormant) {
+        for (index, rail) in (first..).zip(&mut rails[first..]).filter(|(_, rail)| !rail.is_dormant) {
             moved |= rail.module.progress(&mut Arrivals { state, table, rail: index, probe: &rail.probe });
         }
-        moved | self.do_chores()
+        moved
     }
 
     /// Does what the handlers could not, and says whether anything left.
@@ -37,10 +43,8 @@ impl Pml {
     #[inline(never)]
     fn follow_up(&mut self) -> bool {
         let mut replies = std::mem::take(&mut self.state.replies);
-        for (peer, kind, bytes) in replies.drain(..) {
-            if let Err(error) = self.send_reply(peer, kind, bytes) {
-                self.state.fail(Fault(format!("cannot answer {peer}: {error}")));
-            }
+        if let Err(error) = self.send_replies(&mut replies) {
+            self.state.fail(Fault(format!("cannot answer an active message: {error}")));
         }
         self.state.replies = replies;
         let moved = self.drain_backlogs();

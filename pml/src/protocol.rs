@@ -1,28 +1,38 @@
 //! Protocol interposition: one protocol may wrap the PML, to watch or to steer all that timing decides.
 //!
-//! With none selected the short paths test nothing more. Selecting one makes three tests fail that they make
-//! anyway: a route's `inline_bound` is zero, the unexpected queue is never clear, and a receive bears a mark.
+//! With none selected the short paths test nothing more. Selecting one turns tests that they make anyway:
+//! a route has a sequel and perhaps no `inline_bound`, the unexpected queue is never clear, and a receive bears a mark.
 
 use serde::{Deserialize, Serialize};
 
 use crate::datatype::Buffer;
 use crate::request::{Marks, Phase};
-use crate::{Arrival, Envelope, Error, Mode, Outgoing, Pml, Rank, RequestId, State};
+use crate::{Arrival, Context, Envelope, Error, Mode, Outgoing, Pml, Rank, RequestId, State, Tag};
 
 /// No hook can call the PML. Each runs before anything leaves that could depend on what it is told.
 pub trait Protocol: Send {
+    /// Unless it does, a short send may leave with no call to [`sending`](Self::sending).
+    fn precedes_sends(&self) -> bool {
+        true
+    }
+
     fn sending(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Course;
 
-    /// Follows each [`sending`](Self::sending), with what [`Pml::send`] returns.
-    fn sent(&mut self, outgoing: &Outgoing, len: usize, started: &Result<Option<RequestId>, Error>);
+    /// Follows each send.
+    fn sent(&mut self, outgoing: &Outgoing, len: usize, started: &Started);
 
-    /// Returns the source to receive from in place of the pattern's.
-    fn receiving(&mut self, pattern: Envelope) -> Rank;
+    /// The commonest case of [`sent`](Self::sent).
+    fn sent_inline(&mut self, outgoing: &Outgoing, len: usize) {
+        self.sent(outgoing, len, &Ok(None));
+    }
 
-    /// The request of the last [`receiving`](Self::receiving).
+    /// Returns the source to receive from in place of `source`.
+    fn receiving(&mut self, context: Context, source: Rank, tag: Tag) -> Rank;
+
+    /// The request of the last [`receiving`](Self::receiving), if it needs one.
     fn posted(&mut self, request: RequestId);
 
-    /// A receive from any source has matched. `None` stands for the one that is about to be posted.
+    /// A receive from any source has matched. `None` stands for the last, which has no request yet.
     fn matched(&mut self, _request: Option<RequestId>, _arrival: &Arrival) {}
 
     /// Says whether to try.
@@ -62,6 +72,18 @@ pub trait Protocol: Send {
 
     /// The rank has left its job.
     fn close(&mut self) {}
+}
+
+/// What [`Pml::send`] returns.
+pub type Started = Result<Option<RequestId>, Error>;
+
+/// How much of a route's short sends a protocol sees.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Oversight {
+    #[default]
+    None,
+    Afterwards,
+    Beforehand,
 }
 
 /// What becomes of a send.
@@ -130,8 +152,9 @@ impl<T: Default> PerRequest<T> {
 impl Pml {
     /// Selects the protocol, before any traffic.
     pub fn interpose(&mut self, protocol: Box<dyn Protocol>) {
+        self.state.endpoints.oversight =
+            if protocol.precedes_sends() { Oversight::Beforehand } else { Oversight::Afterwards };
         self.state.protocol = Some(protocol);
-        self.state.endpoints.is_interposed = true;
         self.state.unexpected.never_clear();
     }
 
@@ -149,15 +172,11 @@ impl Pml {
     }
 
     #[inline(never)]
-    pub(crate) fn send_interposed(
-        &mut self,
-        outgoing: &Outgoing,
-        buffer: &Buffer,
-    ) -> Result<Option<RequestId>, Error> {
+    pub(crate) fn send_interposed(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Started {
         let may_inline = matches!(outgoing.mode, Mode::Standard | Mode::Ready);
         let started = match self.protocol().sending(outgoing, buffer) {
             Course::Pass | Course::Force if may_inline && self.send_inline::<true>(outgoing, buffer) => {
-                Ok(None)
+                return Ok(None);
             }
             Course::Pass => self.send_by_request(*outgoing, buffer.clone()),
             Course::Force => {
@@ -177,25 +196,48 @@ impl Pml {
         started
     }
 
+    /// Tells the protocol of a receive, and returns the pattern to use for it.
+    #[inline(always)]
+    pub(crate) fn steer(&mut self, pattern: Envelope) -> Envelope {
+        let Envelope { context, source, tag } = pattern;
+        Envelope { source: self.protocol().receiving(context, source, tag), ..pattern }
+    }
+
+    /// Matches or posts a receive of which the protocol, if there is one, has heard.
     #[inline(never)]
-    pub(crate) fn receive_interposed(&mut self, index: u32) -> RequestId {
+    pub(crate) fn receive_steered(&mut self, index: u32) -> RequestId {
         let pattern = self.state.receives.pool[index].arrival.envelope;
-        let pattern = Envelope { source: self.protocol().receiving(pattern), ..pattern };
-        self.state.receives.pool[index].arrival.envelope = pattern;
-        let is_wild = pattern.source == Rank::ANY;
-        if is_wild && let Some(arrival) = self.probe(pattern) {
-            self.protocol().matched(None, &arrival);
+        if pattern.source == Rank::ANY
+            && self.state.protocol.is_some()
+            && let Some(arrival) = self.probe(pattern)
+        {
+            self.state.tell_matched(&arrival);
         }
         let request = self.consume_or_post(index);
-        if is_wild && self.state.phase(request) == Phase::Waiting {
-            self.state.receives.pool[request.index()].marks = Marks::WATCHED;
-        }
-        self.protocol().posted(request);
+        self.state.tell_posted(request);
         request
     }
 }
 
 impl State {
+    /// Tells the protocol, if there is one, what the last receive has matched before it became a request.
+    #[inline(always)]
+    pub(crate) fn tell_matched(&mut self, arrival: &Arrival) {
+        if let Some(protocol) = &mut self.protocol {
+            protocol.matched(None, arrival);
+        }
+    }
+
+    /// Tells the protocol, if there is one, which request the last receive has become.
+    pub(crate) fn tell_posted(&mut self, request: RequestId) {
+        let Some(protocol) = &mut self.protocol else { return };
+        let receive = &mut self.receives.pool[request.index()];
+        if receive.phase == Phase::Waiting && receive.arrival.envelope.source == Rank::ANY {
+            receive.marks = Marks::WATCHED;
+        }
+        protocol.posted(request);
+    }
+
     /// A posted receive that bears a mark has matched.
     #[inline(never)]
     pub(crate) fn marked_match(&mut self, index: u32) {

@@ -4,6 +4,7 @@ use limpid_btl::{Attributes, Fault, Module, Peer};
 use limpid_telemetry::{RailProbe, Recorder};
 use smallvec::SmallVec;
 
+use crate::protocol::Oversight;
 use crate::wire::Match;
 
 pub struct Rail {
@@ -36,9 +37,11 @@ pub struct Route {
     pub bulk_turn: usize,
     /// Payloads shorter than this fit an eager fragment on each of the fastest rails.
     pub eager_bound: usize,
-    /// The same, or zero if a protocol must see every send.
+    /// The same, or zero if a protocol must see every send before it leaves.
     pub inline_bound: usize,
-    is_interposed: bool,
+    /// Whether an inline send is followed by more: the next rail's turn, or a word to the protocol.
+    pub has_sequel: bool,
+    oversight: Oversight,
     /// The least of the rails' values.
     pub rndv_eager_limit: usize,
     pub max_send_size: usize,
@@ -46,8 +49,8 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn new(is_interposed: bool) -> Self {
-        Self { is_interposed, ..Self::default() }
+    pub fn new(oversight: Oversight) -> Self {
+        Self { oversight, ..Self::default() }
     }
 
     #[inline(always)]
@@ -105,7 +108,8 @@ impl Route {
         let fastest = || all().filter(|rail| Some(rail.latency) == lowest);
         self.fastest = fastest().count();
         self.eager_bound = fastest().map(|rail| rail.eager_limit - size_of::<Match>() + 1).min().unwrap_or(0);
-        self.inline_bound = if self.is_interposed { 0 } else { self.eager_bound };
+        self.inline_bound = if self.oversight == Oversight::Beforehand { 0 } else { self.eager_bound };
+        self.has_sequel = self.fastest > 1 || self.oversight != Oversight::None;
         self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);

@@ -62,18 +62,29 @@ impl Pml {
     #[inline(always)]
     pub fn receive(&mut self, pattern: Envelope, buffer: Buffer) -> Result<RequestId, Error> {
         self.state.flow.regained = 0;
+        self.receive_by(Self::receive_slowly, pattern, buffer)
+    }
+
+    /// Posts a receive. If there is more to do than that, `otherwise` is given its index.
+    #[inline(always)]
+    pub(crate) fn receive_by(
+        &mut self,
+        otherwise: impl FnOnce(&mut Self, u32) -> RequestId,
+        pattern: Envelope,
+        buffer: Buffer,
+    ) -> Result<RequestId, Error> {
         if self.state.unexpected.is_clear() {
             return self.state.post(pattern, buffer);
         }
         let index = self.state.receives.take(Phase::Waiting, pattern, buffer)?;
-        Ok(self.receive_slowly(index))
+        Ok(otherwise(self, index))
     }
 
     /// Receives a whole message that is here already, with no request. Failing that, it changes nothing.
     #[inline(always)]
     pub(crate) fn take_whole(&mut self, pattern: Envelope, buffer: &Buffer) -> Option<Arrival> {
         let state = &mut self.state;
-        if state.stand_ins > 0 || state.protocol.is_some() {
+        if state.stand_ins > 0 {
             return None;
         }
         let number = state.unexpected.take(&pattern)?;
@@ -85,7 +96,11 @@ impl Pml {
     #[inline(never)]
     fn receive_slowly(&mut self, index: u32) -> RequestId {
         match self.state.protocol {
-            Some(_) => self.receive_interposed(index),
+            Some(_) => {
+                let pattern = self.steer(self.state.receives.pool[index].arrival.envelope);
+                self.state.receives.pool[index].arrival.envelope = pattern;
+                self.receive_steered(index)
+            }
             None => self.consume_or_post(index),
         }
     }

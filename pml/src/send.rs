@@ -9,7 +9,7 @@ use crate::fallback::{Lane, Size};
 use crate::rail::Rail;
 use crate::request::{Cargo, Phase, Send};
 use crate::wire::{self, Match, Sequence, Start};
-use crate::{Envelope, Error, Pml, RequestId, State};
+use crate::{Envelope, Error, Pml, Replies, RequestId, State};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -157,6 +157,7 @@ impl Pml {
 
     /// Sends `parts`, joined, to the handler of `kind` on `peer`, in order with all else sent there.
     /// If it cannot leave at once, a copy waits on the backlog.
+    #[inline]
     pub fn send_active(&mut self, peer: Peer, kind: Kind, parts: &[&[u8]]) -> Result<(), Error> {
         let (len, limit) = (parts.iter().map(|part| part.len()).sum(), self.active_limit(peer)?);
         if len > limit {
@@ -168,17 +169,18 @@ impl Pml {
         self.send_own(peer, Cargo::Active(kind), parts.concat())
     }
 
-    /// Sends one of a handler's [`Replies`](crate::Replies). It may be as long as the peer's limit allows.
-    pub fn send_reply(&mut self, peer: Peer, kind: Kind, bytes: Vec<u8>) -> Result<(), Error> {
-        if bytes.len() <= self.active_limit(peer)?
-            && self.send_active_inline(peer, kind, &[&bytes], bytes.len())
-        {
-            return Ok(());
-        }
-        self.send_own(peer, Cargo::Active(kind), bytes)
+    /// A reply may be as long as its receiver's limit allows.
+    pub fn send_replies(&mut self, replies: &mut Replies) -> Result<(), Error> {
+        replies.drain(|peer, kind, bytes| {
+            let fits = bytes.len() <= self.active_limit(peer)?;
+            if fits && self.send_active_inline(peer, kind, &[bytes], bytes.len()) {
+                return Ok(());
+            }
+            self.send_own(peer, Cargo::Active(kind), bytes.to_vec())
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_active_inline(&mut self, peer: Peer, kind: Kind, parts: &[&[u8]], len: usize) -> bool {
         let endpoint = self.state.endpoints.get(peer);
         let has_left = endpoint.backlog.ordered.is_empty()
@@ -194,6 +196,7 @@ impl Pml {
     }
 
     /// The longest active message to `peer`.
+    #[inline]
     pub fn active_limit(&mut self, peer: Peer) -> Result<usize, Error> {
         let route = &mut self.state.endpoints.get(peer).route;
         route.ensure(&mut self.rails, peer)?;
@@ -332,6 +335,7 @@ impl Pml {
     }
 }
 
+#[inline(always)]
 fn send_sequenced(
     rail: &mut Rail,
     peer: Peer,

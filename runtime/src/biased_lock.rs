@@ -51,8 +51,7 @@ impl BiasedLock {
     /// Returns the flag whose clearing, with release ordering, gives the lock up.
     #[inline(always)]
     pub fn take(&self) -> &AtomicBool {
-        // SAFETY: it has no precondition.
-        let me = unsafe { libc::pthread_self() } as usize;
+        let me = limpid_btl::thread();
         let favoured = self.favoured.load(Relaxed);
         if let Some(seat) = self.seats.get(favoured)
             && seat.thread.load(Relaxed) == me
@@ -107,6 +106,12 @@ impl BiasedLock {
         self.contenders.fetch_sub(1, Relaxed);
     }
 
+    /// Whether one thread has had it to itself for a while.
+    #[inline]
+    pub fn has_favourite(&self) -> bool {
+        self.favoured.load(Relaxed) != NOBODY
+    }
+
     #[inline]
     pub fn is_contended(&self) -> bool {
         self.contenders.load(Relaxed) > 0
@@ -132,7 +137,7 @@ mod tests {
             std::thread::sleep(std::time::Duration::from_micros(20));
         };
         burst();
-        assert_eq!(lock.favoured.load(Relaxed) != NOBODY, *MAY_FAVOUR);
+        assert_eq!(lock.has_favourite(), *MAY_FAVOUR);
         std::thread::scope(|scope| {
             (0..THREADS).for_each(|_| drop(scope.spawn(|| (0..BURSTS).for_each(|_| burst()))));
         });

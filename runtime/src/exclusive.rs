@@ -66,6 +66,12 @@ impl<T> Exclusive<T> {
         self.lock.take()
     }
 
+    /// Whether several threads have used it of late, so that none should hold it while it polls.
+    #[inline(always)]
+    pub fn is_shared(&self) -> bool {
+        self.threads == Threads::Multiple && !self.lock.has_favourite()
+    }
+
     /// Whether a thread is waiting for the lock, so that one which merely polls should stand back.
     #[inline]
     pub fn is_contended(&self) -> bool {

@@ -5,7 +5,6 @@ use limpid_pml::{Arrival, Context, Envelope, MessageHandle, Mode, Outgoing, Pml,
 use limpid_telemetry::Awaited;
 
 use crate::communicator::Communicator;
-use crate::exclusive::Threads;
 use crate::process::Process;
 use crate::request::{Request, Status};
 use crate::wait::{Call, Inquiry};
@@ -79,9 +78,10 @@ impl Process {
     #[inline(always)]
     pub fn receive(&self, call: Call, pattern: Envelope, buffer: Buffer) -> Result<Status> {
         // The first polls keep the lock, and move no task on.
-        let polls = if self.threads == Threads::Multiple || self.tasks.has_any() { 0 } else { self.polls };
+        let polls = if self.pml.is_shared() || self.tasks.has_any() { 0 } else { self.polls };
         let room = buffer.len();
         let reception = self.pml().receive_attended(pattern, buffer, polls)?;
+        self.wake_threads();
         match reception {
             Reception::Complete(arrival) => Ok(Status::Received { arrival, room }),
             Reception::Pending(request) => self.wait_for_receive(call, request.into()),

@@ -161,6 +161,22 @@ impl Event {
         }
     }
 
+    /// As `==` for the kinds that a program repeats most, and in a form that is small once it is inlined.
+    #[inline(always)]
+    pub(super) fn repeats(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Send(ours), Self::Send(theirs)) => ours == theirs,
+            (
+                Self::Receive { origin, context, source, tag },
+                Self::Receive { origin: o, context: c, source: s, tag: t },
+            ) => (origin, context, source, tag) == (o, c, s, t),
+            (Self::Matched { back, source }, Self::Matched { back: b, source: s }) => {
+                (back, source) == (b, s)
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn is_operation(&self) -> bool {
         matches!(self, Self::Send(Message { origin, .. }) | Self::Receive { origin, .. } if *origin != Origin::Task)
     }

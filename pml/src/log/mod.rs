@@ -80,12 +80,5 @@ pub enum Error {
     NoPayloads(String),
 }
 
-/// Tells the calling thread from all others that are alive.
-#[inline]
-pub fn thread() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
-}
-
 /// What a log cannot hold, since the order of two threads' calls is up to timing.
 const THREADS: &str = "calls from a second thread";

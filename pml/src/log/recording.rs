@@ -3,14 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
+use limpid_btl::thread;
 use limpid_telemetry::LogProbe;
 
 use super::event::{LONGEST, SLOTS};
 use super::writer::Writer;
-use super::{Event, Header, Host, Message, Origin, Sink, Stream, THREADS, thread};
+use super::{Event, Header, Host, Message, Origin, Sink, Stream, THREADS};
 use crate::datatype::Buffer;
-use crate::protocol::{Course, PerRequest, Protocol, Question, Ruling};
-use crate::{Arrival, Envelope, Outgoing, Rank, RequestId};
+use crate::protocol::{Course, PerRequest, Protocol, Question, Ruling, Started};
+use crate::{Arrival, Context, Envelope, Outgoing, Rank, RequestId, Tag};
 
 pub struct Recording<S> {
     events: Writer<S>,
@@ -82,7 +83,24 @@ impl<S: Sink> Recording<S> {
         }
     }
 
+    /// The commonest case of [`log`](Self::log), which calls nothing: an ordinary call does as an earlier one did.
+    /// Says whether it was that.
     #[inline(always)]
+    fn log_repeat(&mut self, event: Event) -> bool {
+        let slot = event.slot();
+        let is_ordinary = (self.misses | self.tasks == 0) & !(self.has_lost_probe | self.has_ended);
+        let is_logged = is_ordinary
+            && self.thread == thread()
+            && event.repeats(&self.slots[slot])
+            && self.events.push(slot as u8);
+        if is_logged {
+            self.operations += u64::from(event.is_operation());
+            self.probe.logged();
+        }
+        is_logged
+    }
+
+    #[inline(never)]
     fn log(&mut self, event: Event) {
         if self.misses > 0 {
             self.end_misses();
@@ -131,8 +149,22 @@ impl<S: Sink> Recording<S> {
         self.log_send(outgoing, buffer.len());
     }
 
+    #[inline(never)]
+    fn log_receive(&mut self, context: Context, source: Rank, tag: Tag) -> Rank {
+        let pattern = Envelope { context, source, tag };
+        if self.is_on() && self.tasks == 0 {
+            self.operations += 1;
+            self.log(Event::receive(Origin::of(pattern.context, false, &*self.host), pattern));
+        } else if pattern.source == Rank::ANY {
+            self.bypassed(CALLBACKS);
+        }
+        pattern.source
+    }
+
+    /// Repeats may fill the events' open block with no further look.
     #[inline(always)]
     fn ensure_room(&self, len: usize) {
+        let len = len + Stream::Events.block();
         if self.events.len() + self.payloads.as_ref().map_or(0, Writer::len) + len as u64 > self.limit {
             self.at_limit();
         }
@@ -175,6 +207,10 @@ fn counted(bytes: &[u8]) -> Vec<u8> {
 }
 
 impl<S: Sink> Protocol for Recording<S> {
+    fn precedes_sends(&self) -> bool {
+        self.payloads.is_some()
+    }
+
     fn sending(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Course {
         if self.payloads.is_some() && self.is_on() {
             self.log_with_payload(outgoing, buffer);
@@ -184,7 +220,8 @@ impl<S: Sink> Protocol for Recording<S> {
 
     /// Without its payload a send is no outcome, and is logged only to check a replay by. That can wait until
     /// the message is on its way.
-    fn sent(&mut self, outgoing: &Outgoing, len: usize, started: &Result<Option<RequestId>, crate::Error>) {
+    #[inline(never)]
+    fn sent(&mut self, outgoing: &Outgoing, len: usize, started: &Started) {
         if self.payloads.is_none() && self.is_on() {
             self.log_send(outgoing, len);
         }
@@ -201,14 +238,17 @@ impl<S: Sink> Protocol for Recording<S> {
         }
     }
 
-    fn receiving(&mut self, pattern: Envelope) -> Rank {
-        if self.is_on() && self.tasks == 0 {
-            self.operations += 1;
-            self.log(Event::receive(Origin::of(pattern.context, false, &*self.host), pattern));
-        } else if pattern.source == Rank::ANY {
-            self.bypassed(CALLBACKS);
+    fn sent_inline(&mut self, outgoing: &Outgoing, len: usize) {
+        if self.payloads.is_some()
+            || !self.log_repeat(Event::Send(Message::new(Origin::Program, outgoing, len)))
+        {
+            self.sent(outgoing, len, &Ok(None));
         }
-        pattern.source
+    }
+
+    fn receiving(&mut self, context: Context, source: Rank, tag: Tag) -> Rank {
+        let is_logged = self.log_repeat(Event::receive(Origin::Program, Envelope { context, source, tag }));
+        if is_logged { source } else { self.log_receive(context, source, tag) }
     }
 
     fn posted(&mut self, request: RequestId) {
@@ -218,7 +258,10 @@ impl<S: Sink> Protocol for Recording<S> {
     fn matched(&mut self, request: Option<RequestId>, arrival: &Arrival) {
         if !self.has_ended {
             let back = request.map_or(0, |request| self.operations - *self.numbers.of(request));
-            self.log(Event::Matched { back, source: arrival.envelope.source.0 });
+            let event = || Event::Matched { back, source: arrival.envelope.source.0 };
+            if !self.log_repeat(event()) {
+                self.log(event());
+            }
         }
     }
 

@@ -4,14 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use limpid_btl::thread;
 use limpid_telemetry::ReplayProbe;
 
-use super::{
-    Archive, Ending, Error, Event, Events, Fate, Fates, Host, Message, Origin, Payloads, THREADS, thread,
-};
+use super::{Archive, Ending, Error, Event, Events, Fate, Fates, Host, Message, Origin, Payloads, THREADS};
 use crate::datatype::Buffer;
-use crate::protocol::{Course, PerRequest, Protocol, Question, Ruling};
-use crate::{Envelope, Outgoing, Rank, RequestId};
+use crate::protocol::{Course, PerRequest, Protocol, Question, Ruling, Started};
+use crate::{Context, Envelope, Outgoing, Rank, RequestId, Tag};
 
 /// The source of a receive that must not match.
 const NOBODY: Rank = Rank(Rank::LIMIT);
@@ -225,13 +224,14 @@ impl Protocol for Replaying {
         }
     }
 
-    fn sent(&mut self, _: &Outgoing, _: usize, started: &Result<Option<RequestId>, crate::Error>) {
+    fn sent(&mut self, _: &Outgoing, _: usize, started: &Started) {
         if let Ok(Some(request)) = *started {
             self.posted(request);
         }
     }
 
-    fn receiving(&mut self, pattern: Envelope) -> Rank {
+    fn receiving(&mut self, context: Context, source: Rank, tag: Tag) -> Rank {
+        let pattern = Envelope { context, source, tag };
         self.is_doomed = false;
         if self.tasks > 0 {
             return if pattern.source == Rank::ANY { NOBODY } else { pattern.source };

@@ -76,8 +76,16 @@ impl Stream {
 }
 
 /// Starting from the block's number shows up a block that is out of place.
-pub(super) fn checksum(block: u64) -> crc32fast::Hasher {
-    crc32fast::Hasher::new_with_initial(block as u32)
+pub(super) fn first_checksum(block: u64) -> u32 {
+    block as u32
+}
+
+/// What the checksum `before` becomes with `bytes`.
+#[inline(never)]
+pub(super) fn checksum(before: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(before);
+    hasher.update(bytes);
+    hasher.finalize()
 }
 
 #[derive(Clone, Copy)]
@@ -197,9 +205,7 @@ impl Blocks {
                 _ if index * block >= from_file => (bytes, self.tail.map(|tail| tail.crc)),
                 _ => break,
             };
-            let mut crc = checksum(first + index as u64);
-            crc.update(content);
-            if Some(crc.finalize()) != stated {
+            if Some(checksum(first_checksum(first + index as u64), content)) != stated {
                 return Ok((index * block < from_file).then_some(position + (index * block) as u64));
             }
             self.content.extend_from_slice(content);

@@ -130,7 +130,7 @@ fn record(recording: &mut Recording<Memory>, seed: u64, calls: usize) -> Logged 
                     .push((Event::Send(Message::new(Origin::Program, &outgoing, payload.len())), payload));
             }
             1 => {
-                recording.receiving(envelope);
+                recording.receiving(envelope.context, envelope.source, envelope.tag);
                 expected.push((Event::receive(Origin::Program, envelope), Vec::new()));
             }
             2 => {
@@ -209,12 +209,12 @@ fn a_wildcard_learns_its_match_however_late_that_is_logged() {
     let mut recording = start(&disk);
     let from = |source| Arrival { envelope: Envelope { source: Rank(source), ..any }, ..Arrival::default() };
     let [late, _never, cancelled] = [0, 1, 2].map(|index| {
-        recording.receiving(any);
+        recording.receiving(any.context, any.source, any.tag);
         recording.posted(RequestId::from_bits(index));
         RequestId::from_bits(index)
     });
     for source in 0..BETWEEN {
-        recording.receiving(any);
+        recording.receiving(any.context, any.source, any.tag);
         recording.matched(None, &from(source % 4));
     }
     recording.matched(Some(late), &from(2));

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 
-use super::stream::{BASE, COMMIT, CRC, MISSES, WINDOW, checksum};
+use super::stream::{BASE, COMMIT, CRC, MISSES, WINDOW, checksum, first_checksum};
 use super::{Sink, Stream};
 
 pub struct Writer<S> {
@@ -15,12 +15,15 @@ pub struct Writer<S> {
     filled: usize,
     /// The content that the open block still takes, and the checksum of what it has.
     room: usize,
-    crc: crc32fast::Hasher,
+    crc: u32,
+    /// The checksum of each byte on its own. A checksum takes one more byte in a single step with it.
+    steps: [u32; 256],
 }
 
 impl<S: Sink> Writer<S> {
     pub fn new(sink: S, stream: Stream) -> Self {
-        Self { sink, stream, base: 0, filled: 0, room: stream.block() - CRC, crc: checksum(0) }
+        let steps = std::array::from_fn(|byte| checksum(0, &[byte as u8]));
+        Self { sink, stream, base: 0, filled: 0, room: stream.block() - CRC, crc: first_checksum(0), steps }
     }
 
     /// The size that the file will have.
@@ -32,6 +35,18 @@ impl<S: Sink> Writer<S> {
     #[inline(always)]
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.write_with(bytes.len(), |offset, into| into.copy_from_slice(&bytes[offset..][..into.len()]))
+    }
+
+    /// Adds a byte unless it would end its block, and says whether it did.
+    #[inline(always)]
+    pub fn push(&mut self, byte: u8) -> bool {
+        let tail: &mut [u8] = bytemuck::cast_slice_mut(self.sink.tail());
+        let Some(into) = tail.get_mut(WINDOW + self.filled).filter(|_| self.room > 1) else { return false };
+        *into = byte;
+        self.crc = self.crc >> 8 ^ self.steps[usize::from(self.crc as u8 ^ byte)];
+        (self.filled, self.room) = (self.filled + 1, self.room - 1);
+        self.commit();
+        true
     }
 
     /// Adds `len` bytes, which `fill` gives piece by piece, by their offset.
@@ -53,7 +68,7 @@ impl<S: Sink> Writer<S> {
     fn put(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) {
         let into = &mut bytemuck::cast_slice_mut(self.sink.tail())[WINDOW + self.filled..][..len];
         fill(into);
-        self.crc.update(into);
+        self.crc = checksum(self.crc, into);
         self.filled += len;
         self.room -= len;
     }
@@ -62,8 +77,8 @@ impl<S: Sink> Writer<S> {
     fn seal(&mut self) -> io::Result<()> {
         let (block, end) = (self.stream.block(), WINDOW + self.filled);
         self.filled += CRC;
-        let next = checksum(self.len() / block as u64);
-        let crc = std::mem::replace(&mut self.crc, next).finalize();
+        let next = first_checksum(self.len() / block as u64);
+        let crc = std::mem::replace(&mut self.crc, next);
         bytemuck::cast_slice_mut(self.sink.tail())[end..][..CRC].copy_from_slice(&crc.to_le_bytes());
         self.room = block - CRC;
         if self.filled == self.stream.window() { self.flush() } else { Ok(()) }
@@ -81,13 +96,13 @@ impl<S: Sink> Writer<S> {
 
     #[inline(always)]
     fn commit(&mut self) {
-        self.publish(COMMIT, u64::from(self.len() as u32) | u64::from(self.crc.clone().finalize()) << 32);
+        self.publish(COMMIT, u64::from(self.len() as u32) | u64::from(self.crc) << 32);
     }
 
     /// Notes a run of failed polls that no event has ended yet. The next commit makes the note void.
     #[inline]
     pub fn note_misses(&mut self, polls: u32) {
-        self.publish(MISSES, u64::from(polls) | u64::from(polls ^ self.crc.clone().finalize()) << 32);
+        self.publish(MISSES, u64::from(polls) | u64::from(polls ^ self.crc) << 32);
     }
 
     #[inline(always)]

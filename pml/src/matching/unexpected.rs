@@ -53,6 +53,11 @@ impl Unexpected {
         self.obstacles == 0
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.first == NONE
+    }
+
     pub fn never_clear(&mut self) {
         self.obstacles += 1;
     }

@@ -35,7 +35,7 @@ impl ActiveMessage<'_> {
         if bytes.len() > self.limit {
             return Err(limpid_pml::Error::ActiveTooLong { len: bytes.len(), limit: self.limit }.into());
         }
-        self.replies.push((self.peer, user_tag(tag)?, bytes.to_vec()));
+        self.replies.add(self.peer, user_tag(tag)?, bytes, 0);
         Ok(())
     }
 }

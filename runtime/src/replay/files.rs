@@ -78,7 +78,8 @@ impl Output {
 impl Sink for Output {
     #[inline(always)]
     fn tail(&mut self) -> &mut [u64] {
-        bytemuck::cast_slice_mut(&mut self.tail)
+        // SAFETY: a mapping starts on a page, and any bytes make a word.
+        unsafe { std::slice::from_raw_parts_mut(self.tail.as_mut_ptr().cast(), self.tail.len() / 8) }
     }
 
     fn append(&mut self, range: Range<usize>) -> io::Result<()> {

@@ -128,7 +128,7 @@ impl Plan {
         let settings = Settings::read("", &process.values);
         let logging = Arc::new(Logging {
             wireup,
-            thread: log::thread(),
+            thread: limpid_btl::thread(),
             time: AtomicU64::new(0),
             has_left_off: AtomicBool::new(false),
             has_warned: AtomicBool::new(false),
@@ -219,7 +219,7 @@ impl Logging {
         if self.has_left_off.load(Relaxed) {
             return None;
         }
-        let is_logged = self.thread == log::thread();
+        let is_logged = self.thread == limpid_btl::thread();
         if !is_logged && !self.has_warned.swap(true, Relaxed) {
             self.warn("a second thread reads the clock, and those times are not in the log");
         }

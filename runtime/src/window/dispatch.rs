@@ -9,6 +9,7 @@ use bytemuck::bytes_of;
 use limpid_btl::parameter::Values;
 use limpid_btl::{Fault, Peer};
 use limpid_pml::{Pml, Rank, Replies};
+use strum::VariantArray;
 
 use super::wire::{self, Head, Kind};
 use super::{Settings, State, Window};
@@ -41,7 +42,7 @@ impl Process {
     fn window_table(&self) -> &Table {
         self.windows.table.get_or_init(|| {
             let table = Arc::new(self.exclusive(BTreeMap::new()));
-            for kind in Kind::ALL {
+            for &kind in Kind::VARIANTS {
                 let table = table.clone();
                 let handler = move |peer, bytes: &[u8], replies: &mut Replies| {
                     deliver(&table, peer, kind, bytes, replies)
@@ -108,25 +109,16 @@ impl Window {
         Ok(pml.send_active(self.peer(to), kind.tag(), &[bytes_of(&self.head(to)), header, bytes])?)
     }
 
-    /// A reply's head, and room for `len` bytes.
+    /// Adds a reply, and returns its `len` bytes to be filled in.
     #[inline]
-    pub(super) fn message(&self, to: Rank, len: usize) -> Vec<u8> {
-        let mut message = Vec::with_capacity(size_of::<Head>() + len);
-        message.extend_from_slice(bytes_of(&self.head(to)));
-        message.resize(size_of::<Head>() + len, 0);
-        message
-    }
-
-    #[inline]
-    pub(super) fn reply(&self, replies: &mut Replies, to: Rank, kind: Kind, bytes: &[u8]) {
-        let mut message = self.message(to, bytes.len());
-        message[size_of::<Head>()..].copy_from_slice(bytes);
-        replies.push((self.peer(to), kind.tag(), message));
-    }
-
-    /// Sends replies that were made outside a handler.
-    pub(super) fn send_replies(&self, pml: &mut Pml, replies: &mut Replies) -> Result<()> {
-        Ok(replies.drain(..).try_for_each(|(peer, tag, bytes)| pml.send_reply(peer, tag, bytes))?)
+    pub(super) fn reply<'a>(
+        &self,
+        replies: &'a mut Replies,
+        to: Rank,
+        kind: Kind,
+        len: usize,
+    ) -> &'a mut [u8] {
+        replies.add(self.peer(to), kind.tag(), bytes_of(&self.head(to)), len)
     }
 
     /// Has every progress call see to this window, until nothing is left to do.
@@ -145,7 +137,7 @@ impl Window {
     /// Says whether something is left to do.
     fn advance(&self) -> Result<bool> {
         let (pml, state) = (&mut *self.process().pml(), &mut *self.state.lock());
-        let (mut replies, mut has_changed, mut has_transfers) = (Replies::new(), false, false);
+        let (mut replies, mut has_changed, mut has_transfers) = (Replies::default(), false, false);
         for place in 0..state.inbound.listed().len() {
             has_changed |= self.catch_up(pml, state, state.inbound.listed()[place], &mut replies)?;
         }
@@ -157,7 +149,7 @@ impl Window {
         });
         self.grant(state, &mut replies);
         has_changed |= !replies.is_empty();
-        self.send_replies(pml, &mut replies)?;
+        pml.send_replies(&mut replies)?;
         state.is_attended = has_transfers || !state.inbound.listed().is_empty() || !state.queue.is_empty();
         if has_changed || !state.is_attended {
             pml.flush();

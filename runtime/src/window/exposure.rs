@@ -1,6 +1,7 @@
 //! The memory of this rank that others may reach.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use limpid_pml::datatype::{Buffer, Datatype};
 
@@ -11,6 +12,8 @@ use crate::{Error, Result};
 pub struct Exposure {
     /// Ends by starts. They do not overlap.
     regions: BTreeMap<usize, usize>,
+    /// The region last found, which is the only one unless the window is dynamic.
+    recent: Range<usize>,
     /// Where regions of no bytes were attached.
     empty: Vec<usize>,
     /// The last stream whose runs were checked one by one, since each of its pieces asks again.
@@ -39,17 +42,23 @@ impl Exposure {
             self.empty.swap_remove(place);
             return Ok(());
         }
-        self.checked = None;
+        (self.checked, self.recent) = (None, 0..0);
         let absent =
             || Error::invalid(Subject::Attachment, format_args!("nothing is attached at {start:#x}"));
         self.regions.remove(&start).map(drop).ok_or_else(absent)
     }
 
-    fn covers(&self, mut start: usize, len: usize) -> bool {
+    #[inline]
+    fn covers(&mut self, start: usize, len: usize) -> bool {
         let end = start.saturating_add(len);
+        self.recent.start <= start && end <= self.recent.end || self.search(start, end)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, mut start: usize, end: usize) -> bool {
         while start < end {
             match self.regions.range(..=start).next_back() {
-                Some((_, &reach)) if reach > start => start = reach,
+                Some((&first, &reach)) if reach > start => (self.recent, start) = (first..reach, reach),
                 _ => return false,
             }
         }
@@ -79,7 +88,7 @@ impl Exposure {
 
     /// As [`locate`](Self::locate), for bytes that lie side by side.
     #[inline]
-    pub fn locate_bytes(&self, address: usize, len: usize) -> Option<Buffer> {
+    pub fn locate_bytes(&mut self, address: usize, len: usize) -> Option<Buffer> {
         // SAFETY: whoever exposed these bytes vouched for them.
         self.covers(address, len)
             .then(|| unsafe { Buffer::bytes(std::ptr::with_exposed_provenance_mut(address), len) })

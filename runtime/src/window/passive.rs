@@ -255,7 +255,8 @@ impl Window {
     pub(super) fn enqueue(&self, state: &mut State, from: Rank, kind: LockKind, replies: &mut Replies) {
         let ticket = self.own_control().ask(kind);
         if self.own_control().admits(ticket, self.peer(from)) {
-            return self.reply(replies, from, Kind::Granted, &[]);
+            self.reply(replies, from, Kind::Granted, 0);
+            return;
         }
         let span = self.probe.lock_contended(self.process().job.me.0);
         state.queue.waiters.push_back(Waiter { rank: from, ticket, told: None, _span: span });
@@ -267,14 +268,14 @@ impl Window {
         let (Queue { waiters, seen }, control) = (&mut state.queue, self.own_control());
         while let Some(next) = waiters.pop_front_if(|next| control.admits(next.ticket, self.peer(next.rank)))
         {
-            self.reply(replies, next.rank, Kind::Granted, &[]);
+            self.reply(replies, next.rank, Kind::Granted, 0);
         }
         let holder = control.holder();
         *seen = (holder, if seen.0 == holder { seen.1 + 1 } else { 0 });
         if let (Some(holder), STEADY_POLLS) = *seen {
             for waiter in waiters.iter_mut().filter(|waiter| waiter.told != Some(holder)) {
                 waiter.told = Some(holder);
-                self.reply(replies, waiter.rank, Kind::Holder, &holder.to_ne_bytes());
+                self.reply(replies, waiter.rank, Kind::Holder, 4).copy_from_slice(&holder.to_ne_bytes());
             }
         }
         seen.1 %= STEADY_POLLS;

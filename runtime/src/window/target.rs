@@ -13,7 +13,7 @@ use super::accumulate::{WIDEST, accumulate, compare_and_swap, resolve};
 use super::control::LockKind;
 use super::dispatch::garbled;
 use super::signal::Unheeded;
-use super::wire::{self, Access, Head, Kind};
+use super::wire::{self, Access, Kind};
 use super::{State, Window};
 use crate::Result;
 use crate::point_to_point::Plane;
@@ -93,7 +93,7 @@ impl Window {
                 pml.receive(self.communicator.pattern(Plane::User, from, wire::TO_TARGET)?, memory)?
             } else {
                 let outgoing = self.communicator.outgoing(Plane::User, from, wire::TO_ORIGIN)?;
-                self.send_replies(pml, replies)?;
+                pml.send_replies(replies)?;
                 pml.send_aside(&outgoing, memory)?
             };
             state.inbound.get(from).moving.push_back(moving);
@@ -117,18 +117,18 @@ impl Window {
                     *inbound.layouts.get_mut(usize::from(slot))? = datatype;
                 }
             }
-            Kind::Flush => self.reply(replies, from, Kind::Flushed, &[]),
+            Kind::Flush => _ = self.reply(replies, from, Kind::Flushed, 0),
             Kind::Lock => self.enqueue(state, from, lock()?, replies),
             Kind::Unlock => {
                 self.release(self.own_control(), lock()?, self.peer(from));
-                self.reply(replies, from, Kind::Flushed, &[]);
+                self.reply(replies, from, Kind::Flushed, 0);
             }
             Kind::Complete => state.inbound.get(from).completions.by_message += 1,
             _ => {
                 let (access, payload) = wire::split::<Access>(bytes)?;
                 self.apply(state, from, kind, (access, payload), replies)?;
                 if access.confirms != 0 {
-                    self.reply(replies, from, Kind::Flushed, &[]);
+                    self.reply(replies, from, Kind::Flushed, 0);
                 }
             }
         }
@@ -148,14 +148,13 @@ impl Window {
         let is_fetch = !matches!(kind, Kind::Put | Kind::Accumulate);
         let Some(memory) = self.locate(state, from, &access, replies) else {
             if is_fetch {
-                self.reply(replies, from, Kind::Fetched, &[]);
+                self.reply(replies, from, Kind::Fetched, 0);
             }
             return Some(());
         };
         let (start, piece) = (access.start as usize, access.piece as usize);
         (start.checked_add(piece)? <= memory.len()).then_some(())?;
-        let mut answer = if is_fetch { self.message(from, piece) } else { Vec::new() };
-        let fetched = answer.get_mut(size_of::<Head>()..).unwrap_or_default();
+        let fetched = if is_fetch { self.reply(replies, from, Kind::Fetched, piece) } else { &mut [] };
         match kind {
             Kind::Put if payload.len() == piece => memory.unpack(start, payload),
             Kind::Get => memory.pack(start, fetched),
@@ -178,14 +177,11 @@ impl Window {
             }
             _ => return None,
         }
-        if is_fetch {
-            replies.push((self.peer(from), Kind::Fetched.tag(), answer));
-        }
         Some(())
     }
 
     /// The memory that an access names. If it is not all exposed, the origin is told so.
-    #[inline]
+    #[inline(always)]
     fn locate(
         &self,
         state: &mut State,
@@ -200,7 +196,7 @@ impl Window {
             None => state.exposure.locate_bytes(address, len),
         };
         if memory.is_none() && access.start == 0 {
-            self.reply(replies, from, Kind::Refused, &[]);
+            self.reply(replies, from, Kind::Refused, 0);
         }
         memory
     }

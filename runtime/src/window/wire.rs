@@ -7,7 +7,7 @@ use limpid_pml::Tag;
 
 use crate::reduction::Op;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 #[repr(u8)]
 pub enum Kind {
     /// [`Access`], then the bytes.
@@ -48,30 +48,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 18] = {
-        use Kind::*;
-        [
-            Put,
-            Get,
-            Accumulate,
-            GetAccumulate,
-            CompareSwap,
-            LongPut,
-            LongGet,
-            Layout,
-            Flush,
-            Lock,
-            Unlock,
-            Complete,
-            Fetched,
-            Flushed,
-            Granted,
-            Holder,
-            Refused,
-            Posted,
-        ]
-    };
-
     #[inline]
     pub const fn tag(self) -> limpid_btl::Tag {
         limpid_btl::Tag::new(Framework::OneSided, self as u8)
