@@ -2,31 +2,16 @@
 
 #![no_main]
 
+mod job;
+
 use std::io::{ErrorKind, Write};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use limpid::btl::tcp::handshake::{Handshake, Verdict};
-use limpid::btl::{Doorbell, Fault, Job, Modex, Peer};
-use limpid::telemetry::Recorder;
+use limpid::btl::{Job, Peer};
 
-struct NoModex;
-
-impl Modex for NoModex {
-    fn address(&self, _btl: &str, _peer: Peer) -> Result<Option<Vec<u8>>, Fault> {
-        Ok(None)
-    }
-}
-
-static JOB: LazyLock<Job> = LazyLock::new(|| Job {
-    me: Peer(1),
-    nodes: [0, 1, 2].into(),
-    secret: [7; 32],
-    modex: Arc::new(NoModex),
-    doorbell: Doorbell::default(),
-    node: None,
-    recorder: Recorder::private(3),
-});
+static JOB: LazyLock<Job> = LazyLock::new(|| job::of_three(1));
 
 libfuzzer_sys::fuzz_target!(|input: (bool, u8, &[u8])| {
     let (dials, step, stream) = input;
