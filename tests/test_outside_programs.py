@@ -69,9 +69,12 @@ def test_imb_at_all_its_sizes(limpid, ranks, suite):
     outside.imb(limpid, ranks, suite, "-iter", 10, timeout=LONG)
 
 
-def mpi4py_without_buffering(limpid, ranks, **how):
-    # It expects that of six like sends either all or none are buffered, which MPI does not promise.
-    return outside.mpi4py_suite(limpid, ranks, "-x", "testManyISendAndRecv", **how)
+def mpi4py_as_far_as_mpi_promises(limpid, ranks, **how):
+    # It expects that of six like sends either all or none are buffered.
+    left_out = ["-x", "testManyISendAndRecv"]
+    # It expects one MPI_Win_test to succeed after a barrier, which can overtake by way of a third rank.
+    left_out += ["-x", "testStartCompletePostTest"] if ranks > 2 else []
+    return outside.mpi4py_suite(limpid, ranks, *left_out, **how)
 
 
 EVERY_PROGRAM = {
@@ -81,7 +84,7 @@ EVERY_PROGRAM = {
     **{program: partial(outside.scalapack, ranks=4, program=program) for program in outside.SCALAPACK},
     **{suite: partial(outside.imb, ranks=4, suite=suite) for suite in ("MPI1", "NBC", "RMA")},
     "blacs": outside.blacs,
-    "mpi4py": mpi4py_without_buffering,
+    "mpi4py": mpi4py_as_far_as_mpi_promises,
 }
 # Each name lists BTLs. With `sm` among several, the ranks are on two hosts; otherwise the BTLs share each pair.
 PATHS = ["sm", "tcp", "ofi", "sm+tcp", "sm+ofi", "tcp+ofi"]

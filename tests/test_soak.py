@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import all_gone, wait_until
+from hosts import Hosts
 from outside import SMALL_LIMITS, SMALLEST_LIMITS
 
 LIMITS = {"default": {}, "small": SMALL_LIMITS, "smallest": SMALLEST_LIMITS}
@@ -56,6 +57,18 @@ def test_ranks_that_are_stopped_and_continued_lose_nothing(limpid, ranks, thread
     job, pids = start(limpid, ranks, seconds, threads, params=LIMITS[limits])
     stop_and_continue(job, pids, seconds)
     finish(job, ranks)
+
+
+@pytest.mark.parametrize("seconds", [1.5, pytest.param(30, marks=pytest.mark.long)])
+@pytest.mark.parametrize("limits", ["default", "smallest"])
+@pytest.mark.parametrize("btl", ["tcp", "ofi"])
+def test_nor_do_those_on_two_hosts(limpid, btl, limits, seconds):
+    params = LIMITS[limits] | {"btl": f"sm,{btl}", "btl_ofi_provider": "tcp;ofi_rxm"}
+    placing = Hosts(limpid).cable("eth0", "10.0.0.0/24").placing()
+    job, pids = start(limpid, 4, seconds, 2, params=params, around=placing)
+    stop_and_continue(job, pids, seconds)
+    finish(job, 4)
+    job.metrics.assert_carried(btl=btl)
 
 
 @pytest.mark.parametrize(
