@@ -274,7 +274,8 @@ impl Receives {
     pub fn take(&mut self, phase: Phase, envelope: Envelope, buffer: Buffer) -> Result<u32, Error> {
         let index = self.pool.take_below(RequestId::NONE.0).ok_or(Error::TooManyRequests)?;
         let receive = &mut self.pool[index];
-        (receive.phase, receive.marks, receive.buffer) = (phase, Marks::NONE, buffer);
+        (receive.phase, receive.marks) = (phase, Marks::NONE);
+        receive.buffer.assign(buffer);
         receive.arrival.envelope = envelope;
         Ok(index)
     }

@@ -69,6 +69,13 @@ impl Buffer {
         }
     }
 
+    /// As `*self = other`, which would take a detour over the stack.
+    #[inline(always)]
+    pub fn assign(&mut self, other: Self) {
+        (self.base, self.len) = (other.base, other.len);
+        self.plan = other.plan;
+    }
+
     /// The length of the packed stream in bytes.
     #[inline]
     pub fn len(&self) -> usize {
@@ -116,26 +123,13 @@ impl Buffer {
     /// As [`Self::pack`], into memory that another core will read.
     #[inline]
     pub fn hand_over(&self, offset: usize, into: &mut [u8]) {
-        if into.len() < WORTHWHILE { self.pack(offset, into) } else { self.hand_over_lines(offset, into) }
-    }
-
-    #[inline(never)]
-    fn hand_over_lines(&self, offset: usize, into: &mut [u8]) {
+        let Some(start) = self.contiguous().filter(|_| into.len() >= WORTHWHILE) else {
+            return self.pack(offset, into);
+        };
         self.check(offset, into.len());
-        if let Some(start) = self.contiguous() {
-            self.foresee(offset + into.len(), into.len());
-            // SAFETY: the range is inside the stream, and the slice is ours to write.
-            return unsafe { hand_over(start.add(offset), into.as_mut_ptr(), into.len()) };
-        }
-        let mut stage = Stage([MaybeUninit::uninit(); _]);
-        for (index, part) in into.chunks_mut(stage.0.len()).enumerate() {
-            let staged = stage.0.as_mut_ptr().cast();
-            // SAFETY: the range is inside the stream and fits the stage, which packing fills.
-            unsafe {
-                self.pack_raw(offset + index * stage.0.len(), staged, part.len());
-                hand_over(staged, part.as_mut_ptr(), part.len());
-            }
-        }
+        self.foresee(offset + into.len(), into.len());
+        // SAFETY: the range is inside the stream, and the slice is ours to write.
+        unsafe { hand_over(start.add(offset), into.as_mut_ptr(), into.len()) }
     }
 
     /// Writes `from` to the stream at `offset`.
