@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use limpid_btl::Job;
 use limpid_btl::node::Node;
+use limpid_btl::parameter::{Value, Values};
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
@@ -12,6 +13,11 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 const LOOKS: std::ops::RangeInclusive<Duration> = Duration::from_millis(4)..=Duration::from_secs(1);
 /// Every rank reads every rank's clock, so readings lie this far apart for each pair of ranks.
 const READING: Duration = Duration::from_micros(8);
+
+/// An answer from a rank that shares its core is slow to come, so a sender fills its pipeline without one.
+pub(crate) fn adapt(values: &mut Values) {
+    values.0.entry("btl_sm_rndv_eager_limit".into()).or_insert(Value::Number(256 << 10));
+}
 
 pub(crate) struct Crowd {
     node: Arc<Node>,
@@ -36,7 +42,7 @@ impl Crowd {
         Some(Self { node, place, state: Mutex::new(state) })
     }
 
-    /// Now and then moves a waiting rank to its core, the ranks taking the cores in turn, and leaves it free to move on.
+    /// Now and then moves a waiting rank to its core, and leaves it free to move on.
     ///
     /// The kernel is slow to balance ranks that only yield. It knows better while some sleep.
     #[inline]
@@ -55,7 +61,9 @@ impl Crowd {
     fn go_home(&self) -> Option<()> {
         let (ranks, allowed) = (self.node.ranks(), sched_getaffinity(None).ok()?);
         let count = allowed.count() as usize;
-        let home = cores(&allowed).nth(self.place % count)?;
+        // Ranks are dealt to the cores forth and back, so neighbours run side by side, and some share a cache.
+        let turn = self.place % (2 * count);
+        let home = cores(&allowed).nth(turn.min(2 * count - 1 - turn))?;
         let is_asleep = |&peer| self.node.doorbell(peer).is_armed();
         if ranks.len() <= count || home == sched_getcpu() || ranks.iter().any(is_asleep) {
             return None;

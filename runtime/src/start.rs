@@ -127,11 +127,14 @@ impl Member {
             |&(component, named): &Selected| !component.is_network() || !is_all_shared || named && size > 1;
         let selected: Vec<_> = selected.into_iter().filter(is_wanted).collect();
         let uses_network = selected.iter().any(|(component, _)| component.is_network());
+        let is_oversubscribed = nodes.oversubscribed(&values);
+        if is_oversubscribed {
+            crate::crowd::adapt(&mut values);
+        }
         let modules = open(&selected, &values, &job, &wireup)?;
         if uses_network {
             wireup.fence()?;
         }
-        let is_oversubscribed = nodes.oversubscribed(&values);
         plan.disguise(&mut job);
         let parts = Parts {
             job,

@@ -9,7 +9,7 @@ use limpid_pml::RequestId;
 use limpid_telemetry::{Awaited, Note, Resting, Until};
 
 use crate::process::Process;
-use crate::yielding::Lingering;
+use crate::yielding::{LINGER, Lingering, yield_now};
 
 /// The name of the call that waits, such as `MPI_Recv`.
 pub type Call = &'static str;
@@ -163,7 +163,7 @@ impl Process {
             self.test_failed(timed_since, &mut describe);
             self.report_stall(&Inquiry::default());
             if !moved && (self.is_oversubscribed || self.pml.is_contended()) {
-                std::thread::yield_now();
+                yield_now();
             }
         }
         value
@@ -244,7 +244,8 @@ impl<'a> Vigil<'a> {
         }
 
         let (spin, idle) = (process.patience.spin, now - self.idle_since);
-        let mut may_spin = || !process.is_oversubscribed || self.lingering.goes_on(&process.yielding, idle);
+        let mut may_spin =
+            || !process.is_oversubscribed || self.lingering.goes_on(&process.yielding, idle < LINGER);
         if moved || idle < spin && !process.pml.is_contended() && may_spin() {
             return false;
         }

@@ -18,9 +18,28 @@ const ABSTINENCE: u32 = 16;
 const LONGEST_ABSTINENCE: Duration = Duration::from_millis(500);
 
 /// How long a rank that shares its core may poll before it yields: about one change of process.
-const LINGER: Duration = Duration::from_micros(2);
+pub(crate) const LINGER: Duration = Duration::from_micros(2);
 /// Where that is in vain, it is tried in only one of so many waits.
 const RAREST_LINGER: u32 = 64;
+
+/// Lets others run on this core.
+///
+/// After a change of process the processor predicts returns to the kernel's addresses, and the first such mistake
+/// takes a quarter as long as the change itself. Calls that never return give it harmless addresses to predict.
+#[inline(always)]
+pub(crate) fn yield_now() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the system call touches no memory, and what the calls push is dropped again. The loader turns on no
+    // shadow stack for Rust's objects, which are not marked as fit for one.
+    unsafe {
+        std::arch::asm!(
+            "syscall", ".rept {calls}", "call 2f", "int3", "2:", ".endr", "add rsp, 8 * {calls}",
+            calls = const 12, inout("rax") libc::SYS_sched_yield => _, out("rcx") _, out("r11") _,
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::thread::yield_now();
+}
 
 pub(crate) struct Yielding {
     origin: Instant,
@@ -44,7 +63,7 @@ impl Yielding {
         let is_due = now >= self.resumes();
         if is_due {
             self.crowd.iter().for_each(|crowd| crowd.spread(now));
-            std::thread::yield_now();
+            yield_now();
             let time = now.elapsed();
             if time >= SLOW {
                 self.was_slow(now, time);
@@ -77,15 +96,15 @@ pub(crate) enum Lingering {
 }
 
 impl Lingering {
-    /// Nothing has moved for `idle`.
+    /// `has_time` is false once the moment has passed.
     #[inline]
-    pub fn goes_on(&mut self, yielding: &Yielding, idle: Duration) -> bool {
+    pub fn goes_on(&mut self, yielding: &Yielding, has_time: bool) -> bool {
         let Yielding { pause, left, .. } = yielding;
         if *self == Self::Undecided {
             *self = if left.load(Relaxed) == 0 { Self::On } else { Self::Over };
             left.store(left.load(Relaxed).saturating_sub(1), Relaxed);
         }
-        if *self == Self::On && idle >= LINGER {
+        if *self == Self::On && !has_time {
             *self = Self::Over;
             pause.store((2 * pause.load(Relaxed) + 1).min(RAREST_LINGER - 1), Relaxed);
             left.store(pause.load(Relaxed), Relaxed);
@@ -124,8 +143,8 @@ mod tests {
         let yielding = Yielding::new(None);
         let lingers = |pays: bool| {
             let mut lingering = Lingering::default();
-            let has_lingered = lingering.goes_on(&yielding, Duration::ZERO);
-            assert!(pays || !lingering.goes_on(&yielding, LINGER));
+            let has_lingered = lingering.goes_on(&yielding, true);
+            assert!(pays || !lingering.goes_on(&yielding, false));
             lingering.end(&yielding);
             has_lingered.then_some(())
         };

@@ -13,6 +13,7 @@ use super::wire::Kind;
 use super::{Epoch, Part, Window};
 use crate::error::{Subject, ensure};
 use crate::wait::Call;
+use crate::yielding::yield_now;
 use crate::{Error, Result};
 
 /// One in this many polls of memory moves messages on, and yields the core if ranks share it.
@@ -123,7 +124,7 @@ impl Window {
     fn make_progress(&self, polls: u32) {
         let process = self.process();
         if !process.progress() && process.is_oversubscribed && polls.is_multiple_of(POLLS_PER_TURN) {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 
