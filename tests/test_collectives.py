@@ -75,6 +75,11 @@ def test_other_operations_go_on_meanwhile(limpid, name, path):
     case(limpid, 3, name, path).metrics.assert_carried()
 
 
+@pytest.mark.parametrize("ranks", [2, 5, 17])
+def test_short_and_long_blocks_mix_at_a_board(limpid, ranks):
+    case(limpid, ranks, "ragged", BOARD).metrics.assert_carried(btl="sm")
+
+
 @BOTH_PATHS
 def test_bytes_count_once_for_each_destination(limpid, path):
     metrics = case(limpid, 2, "megabytes", path).metrics
@@ -134,14 +139,15 @@ def test_ranks_that_disagree_end_the_job_with_both_calls(limpid, name, words):
 
 
 @BOTH_PATHS
-def test_why_names_the_rank_that_is_missing(limpid, path):
-    limpid.start(4, limpid.compile("collective_cases.c"), "absent", params=path).wait_for("ready", 4)
+@pytest.mark.parametrize("name, absent", [("absent", [2]), ("absent_from_gather", [1, 3])])
+def test_why_names_the_ranks_that_are_missing(limpid, path, name, absent):
+    limpid.start(4, limpid.compile("collective_cases.c"), name, params=path).wait_for("ready", 4)
 
     def missing():
         (job,) = json.loads(limpid.execute(limpid.command, "why", "--json", "--watch", "300ms").stdout)
-        return [it["ranks"] for it in job["findings"] if it["kind"] == "missing_from_collective"] == [[2]]
+        return [it["ranks"] for it in job["findings"] if it["kind"] == "missing_from_collective"] == [absent]
 
-    wait_until(missing, "rank 2 to be named")
+    wait_until(missing, f"{absent} to be named")
 
 
 def test_a_collective_and_a_refusal_are_spans(limpid):

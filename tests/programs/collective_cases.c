@@ -182,11 +182,11 @@ static void arguments(void) {
 
 /* One rank at a time has too little room. All return, and none succeeds with wrong data. */
 static void truncated(void) {
-    enum { MOST = 16 * 3000 };
+    enum { MOST = 16 * 6000 };
     static int given[MOST], got[MOST];
     int counts[16], places[16], rooms[16];
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    for (int count = 3; count <= 3000; count *= 10) for (int cramped = 0; cramped < size; cramped++) REPEAT(5) {
+    for (int count = 6; count <= 6000; count *= 10) for (int cramped = 0; cramped < size; cramped++) REPEAT(5) {
         int room = count - (rank == cramped), root = turn == 1 ? cramped : (cramped + size - 2) % size, code, class;
         for (int at = 0; at < size; at++) counts[at] = count, rooms[at] = room, places[at] = at * count;
         for (int at = 0; at < size * count; at++) given[at] = count + cramped + turn, got[at] = -1;
@@ -215,11 +215,42 @@ static void absent(void) {
     rank == 2 ? pause() : total(WORLD, 1);
 }
 
+static void absent_from_gather(void) {
+    int all[8];
+    MPI_Barrier(WORLD), puts("ready"), fflush(stdout);
+    rank % 2 ? pause() : MPI_Gather(&rank, 1, MPI_INT, all, 1, MPI_INT, 0, WORLD);
+    pause();
+}
+
+/* Blocks of all lengths meet in one call, some ranks come late, and senders run ahead. */
+static void ragged(void) {
+    enum { MOST = 400000 };
+    static const int LENS[] = {0, 1, 11, 12, 139, 140, 141, 1000, 4096, 4097, 70000, MOST};
+    int *all = malloc(size * MOST * sizeof *all), *own = malloc(MOST * sizeof *own), counts[size], places[size];
+    REPEAT(400) {
+        int root = turn / 40 % size, kinds = turn % 8 ? 8 : 12;
+        MPI_Request request = MPI_REQUEST_NULL;
+        for (int to = 0; to < size; to++) {
+            counts[to] = LENS[lrand48() % kinds], places[to] = to * MOST;
+            for (int at = 0; at < counts[to] && rank == root; at++) all[places[to] + at] = turn + to + at;
+        }
+        if (turn % 37 == rank) usleep(2000);
+        if (turn % 3) MPI_Scatterv(all, counts, places, MPI_INT, own, counts[rank], MPI_INT, root, WORLD);
+        else MPI_Iscatterv(all, counts, places, MPI_INT, own, counts[rank], MPI_INT, root, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int at = 0; at < counts[rank]; at++) REQUIRE(own[at]++ == turn + rank + at);
+        if (turn > 200 && turn < 300) continue;
+        MPI_Gatherv(own, counts[rank], MPI_INT, all, counts, places, MPI_INT, root, WORLD);
+        for (int from = 0; from < size && rank == root; from++)
+            for (int at = 0; at < counts[from]; at++) REQUIRE(all[places[from] + at] == turn + from + at + 1);
+    }
+}
+
 #define CASE(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
-    CASE(truncated),
+    CASE(truncated), CASE(absent_from_gather), CASE(ragged),
 };
 
 int main(int argc, char **argv) {

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use limpid_btl::copy::hand_over;
 use limpid_pml::datatype::Buffer;
 use limpid_pml::{Outgoing, Rank, Tag};
 use smallvec::SmallVec;
@@ -174,7 +175,16 @@ impl Round<'_> {
 /// What a rank would send to itself.
 #[inline]
 pub(super) fn copy(send: &Buffer, receive: &Buffer) -> Result<()> {
-    receive.copy_from(send);
+    /// For copies that outgrow the caches, some C libraries give up the string move, and take twice as long.
+    const HUGE: usize = 8 << 20;
+    let len = send.len().min(receive.len());
+    match send.contiguous().zip(receive.contiguous()) {
+        // SAFETY: both have `len` bytes, and they do not overlap.
+        Some((from, to)) if len >= HUGE && from.addr().abs_diff(to.addr()) >= len => unsafe {
+            hand_over(from, to, len)
+        },
+        _ => receive.copy_from(send),
+    }
     fits(send.len(), receive.len())
 }
 

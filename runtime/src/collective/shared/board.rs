@@ -23,6 +23,8 @@ use limpid_pml::Context;
 use limpid_telemetry::{CollectiveKind as Kind, RailProbe};
 
 use super::pen::Pen;
+use super::purpose::Purpose;
+use super::stage::{Layout, Stage, Step};
 use crate::collective::packed::{Bytes, Packed};
 use crate::collective::team::Team;
 use crate::process::Process;
@@ -30,7 +32,7 @@ use crate::wait::Call;
 
 pub const LINE: usize = 64;
 /// Processors fetch lines in pairs.
-const APART: usize = 2 * LINE;
+pub const APART: usize = 2 * LINE;
 const PAGE: usize = 4096;
 
 const SEAT: usize = 32;
@@ -50,70 +52,6 @@ const PHASE_BITS: u32 = 16;
 /// Large buffers start at or just after the start of a page. A load waits for an earlier store to the same place in
 /// another page, so data that lay just behind them would be read one line at a time.
 const SKEW: usize = 512;
-const GRANULES: usize = 32;
-
-/// A collective as all ranks must see it: its kind, and a length or root. The top bits count the board's uses.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Purpose(pub u64);
-
-impl Purpose {
-    const FIGURE_BITS: u32 = 44;
-    const COUNT_SHIFT: u32 = Self::FIGURE_BITS + 4;
-
-    pub fn count(self) -> u64 {
-        self.0 >> Self::COUNT_SHIFT
-    }
-
-    pub fn kind(self) -> Kind {
-        Kind::ALL[(self.0 >> Self::FIGURE_BITS) as usize % 16 % Kind::ALL.len()]
-    }
-
-    pub fn figure(self) -> usize {
-        self.0 as usize % (1 << Self::FIGURE_BITS)
-    }
-
-    pub fn with_figure(self, figure: usize) -> Self {
-        Self(self.0 >> Self::FIGURE_BITS << Self::FIGURE_BITS | figure as u64)
-    }
-
-    #[inline(always)]
-    fn next(self, kind: Kind, figure: usize) -> Self {
-        Self((self.count() + 1) << Self::COUNT_SHIFT | (kind as u64) << Self::FIGURE_BITS | figure as u64)
-    }
-}
-
-/// Where on the stage a step's data goes.
-#[derive(Clone, Copy)]
-pub enum Layout {
-    /// After the last step's, so that a writer can run ahead of its readers.
-    Onward,
-    /// In the two halves by turns. Steps in which all hear from all then never wait for room.
-    Alternate,
-}
-
-#[derive(Clone, Copy)]
-pub struct Step {
-    pub number: u64,
-    /// All ranks must have passed this one before any writes.
-    pub follows: u64,
-    /// Where the first slot is, or zero if the data is in the cells.
-    start: usize,
-    stride: usize,
-    /// Flips at each use of a half, so that a pair of ranks can write the lines that they last read.
-    pub is_flipped: bool,
-}
-
-impl Step {
-    #[inline(always)]
-    pub fn is_in_cells(self) -> bool {
-        self.start == 0
-    }
-
-    #[inline(always)]
-    pub fn in_cells(self) -> Self {
-        Self { start: 0, ..self }
-    }
-}
 
 pub struct Neighbour {
     pub peer: Peer,
@@ -124,7 +62,7 @@ pub struct Board {
     region: Region,
     lanes: usize,
     cell_len: usize,
-    stage: Range<usize>,
+    pub(super) stage: Stage,
     pub me: usize,
     pub neighbours: Box<[Neighbour]>,
     /// Of the present round.
@@ -132,10 +70,6 @@ pub struct Board {
     steps: u64,
     /// Every rank is known to have passed this step.
     pub(super) slowest: u64,
-    /// For each granule, the last step that used it.
-    used: [u64; GRANULES],
-    onward: usize,
-    alternations: usize,
     pub(super) last_root: usize,
     pub(super) purpose: Purpose,
     /// The caller waits for this collective and has nothing else to do.
@@ -191,15 +125,12 @@ impl Board {
             region: backing.map(Self::footprint(team.size))?,
             lanes: Self::lanes(team.size),
             cell_len: Self::cell_len(team.size),
-            stage: Self::stage(team.size),
+            stage: Stage::new(Self::stage(team.size), team.size),
             me: team.me,
             neighbours: (0..team.size).map(neighbour).collect(),
             stamp: 0,
             steps: CELLS,
             slowest: CELLS,
-            used: [0; _],
-            onward: 0,
-            alternations: 0,
             last_root: 0,
             purpose: Purpose(0),
             is_attended: false,
@@ -223,18 +154,6 @@ impl Board {
         self.neighbours.len()
     }
 
-    /// The most that one step holds.
-    #[inline(always)]
-    pub(super) fn half(&self) -> usize {
-        self.stage.len() / 2
-    }
-
-    /// The room in each of so many slots that together take the least of the stage.
-    #[inline(always)]
-    pub(super) fn share_of_granule(&self, slots: usize) -> usize {
-        (self.stage.len() / GRANULES) >> slots.next_power_of_two().trailing_zeros()
-    }
-
     #[inline(always)]
     pub(super) fn others(&self) -> impl Iterator<Item = usize> + Clone + use<> {
         (self.me + 1..self.size()).chain(0..self.me)
@@ -242,7 +161,7 @@ impl Board {
 
     #[inline(always)]
     fn bytes(&self, start: usize, len: usize) -> Bytes {
-        assert!(start + len <= self.stage.end);
+        assert!(start + len <= self.region.size());
         // SAFETY: inside the mapping, all of which is reserved.
         unsafe { Bytes::new(self.region.start().add(start), len) }
     }
@@ -313,31 +232,7 @@ impl Board {
         let (number, follows) = (self.steps, self.steps - CELLS);
         let step = Step { number, follows, start: 0, stride: len, is_flipped: false };
         let room = if let Layout::Onward = layout { self.cell_room() } else { FIRST_ROOM };
-        if in_cell <= room { step } else { self.lay_out(step, layout, slots) }
-    }
-
-    #[inline]
-    fn lay_out(&mut self, step: Step, layout: Layout, slots: usize) -> Step {
-        let (stride, granule) = (step.stride.next_multiple_of(APART), self.stage.len() / GRANULES);
-        let count = (slots * stride + granule - 1) >> granule.trailing_zeros();
-        let first = match layout {
-            Layout::Onward if self.onward + count > GRANULES => 0,
-            Layout::Onward => self.onward,
-            Layout::Alternate => {
-                self.alternations += 1;
-                self.alternations % 2 * (GRANULES / 2)
-            }
-        };
-        self.onward = first + count;
-        let used = self.used[first..first + count].iter_mut();
-        let follows = used.map(|used| std::mem::replace(used, step.number)).fold(step.follows, u64::max);
-        let is_flipped = self.alternations & 2 != 0;
-        Step { follows, start: self.stage.start + first * granule, stride, is_flipped, ..step }
-    }
-
-    /// Makes the next onward step start at the beginning of the stage.
-    pub(super) fn rewind(&mut self) {
-        self.onward = 0;
+        if in_cell <= room { step } else { self.stage.lay_out(step, layout, slots) }
     }
 
     #[inline(always)]

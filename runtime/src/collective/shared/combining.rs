@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use limpid_telemetry::CollectiveKind as Kind;
 
-use super::board::{Board, Layout, SEAT_ROOM};
+use super::board::{Board, SEAT_ROOM};
 use super::moving::{even_windows, windows, within};
+use super::stage::Layout;
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Bytes, Packed, Reduction, share};
 use crate::reduction::Kernel;
@@ -106,7 +107,7 @@ impl Board {
             let part = Reduction { input: reduction.input.part(window.clone()), output, ..reduction };
             if window.len() * (self.size() - 2) <= DIRECT {
                 let wanted = |place| 0..if audience.gets_all(place) { window.len() } else { 0 };
-                let layout = if audience == Audience::All { Layout::Alternate } else { Layout::Onward };
+                let layout = if audience == Audience::All { Layout::Swap } else { Layout::Onward };
                 self.reduce_directly(part, layout, wanted).await;
             } else {
                 self.reduce_in_shares(part, audience).await;
@@ -194,7 +195,7 @@ impl Board {
         let behind = |distance: usize| (me + size - distance) % size;
         self.begin(audience.kind(), input.len());
         let longest = places.iter().map(Range::len).max().unwrap_or(0);
-        for window in even_windows(longest, self.piece(size), unit) {
+        for window in even_windows(longest, self.stage.half() / size.next_power_of_two(), unit) {
             let step = self.step(Layout::Alternate, size, window.len(), usize::MAX);
             let part = |owner: usize| {
                 let (start, part) = (places[owner].start, within(&window, places[owner].len()));

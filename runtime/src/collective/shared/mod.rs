@@ -8,6 +8,8 @@ mod combining;
 mod moving;
 mod parcels;
 mod pen;
+mod purpose;
+mod stage;
 mod wait;
 
 use std::cell::UnsafeCell;

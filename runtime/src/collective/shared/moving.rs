@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
+use smallvec::SmallVec;
 
-use super::board::{Board, LINE, Layout, SEAT_ROOM, Step};
+use super::board::{Board, LINE, SEAT_ROOM};
+use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
+use crate::collective::team::{Team, copy, fits};
 
 /// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
 const PIECE: usize = 128 << 10;
@@ -34,11 +37,26 @@ pub(super) fn within(window: &Range<usize>, len: usize) -> Range<usize> {
     window.start.min(len)..window.end.min(len)
 }
 
+/// What a rank does in a stream.
+#[derive(Clone, Copy)]
+enum Part {
+    Writes,
+    /// A rank hands lines back if it is their only reader, and the root writes them next.
+    Reads {
+        hands_back: bool,
+    },
+    Passes,
+}
+
 impl Board {
     /// The most that each of so many slots can hold.
     #[inline]
     pub(super) fn piece(&self, slots: usize) -> usize {
-        if slots * PIECE <= self.half() { PIECE } else { self.half() / slots / (2 * LINE) * (2 * LINE) }
+        if slots * PIECE <= self.stage.half() {
+            PIECE
+        } else {
+            self.stage.half() / slots / (2 * LINE) * (2 * LINE)
+        }
     }
 
     pub(super) async fn round(&mut self, kind: Kind, bytes: Bytes) {
@@ -58,47 +76,84 @@ impl Board {
         // A pair that takes turns then writes the lines that it has just read.
         let takes_turns = std::mem::replace(&mut self.last_root, root) != root;
         if takes_turns && self.size() == 2 {
-            self.rewind();
+            self.stage.rewind();
         }
         let mut len = buffer.len();
         if self.me != root {
             self.posted::<BLOCKS>(root, self.next_step(), 1).await;
             len = self.figure_from(root, self.next_step());
         }
-        let hands_back = self.size() == 2 && (!takes_turns || len > 2 * self.half());
-        let chunk = (len / 4).next_power_of_two().clamp(8 << 10, 32 << 10);
-        for window in windows(len, 2 * PIECE).rev() {
-            let step = self.step(Layout::Onward, 1, window.len(), window.len());
-            let slot = self.slot(step, root, 0, window.len());
-            if self.me == root {
-                self.room_for::<BLOCKS>(step).await;
-            }
-            for (done, part) in windows(window.len(), chunk).rev().enumerate() {
-                let offset = window.start + part.start;
-                if self.me == root {
-                    self.pen.write(slot.part(part), buffer, offset);
-                    self.post_noted(step, done + 1, self.purpose.with_figure(len).0);
-                } else {
-                    self.posted::<BLOCKS>(root, step.number, done + 1).await;
-                    let kept = within(&(offset..offset + part.len()), buffer.len());
-                    let part = slot.part(part.start..part.start + kept.len());
-                    if hands_back {
-                        part.take_over(buffer, kept.start)
-                    } else {
-                        part.unpack(buffer, kept.start)
-                    }
-                }
-            }
-            self.pass(step);
-            if self.me != root && self.size() == 2 {
-                self.slowest = step.number;
-            }
-        }
+        let hands_back = self.size() == 2 && (!takes_turns || len > 2 * self.stage.half());
+        let part = match self.me == root {
+            true => Part::Writes,
+            false => Part::Reads { hands_back },
+        };
+        self.stream::<BLOCKS>(root, part, buffer, len).await;
         if self.me == root {
             self.claim_next_cell(len);
         }
         self.count(|place| (if self.me == root { len } else { 0 }, if place == root { len } else { 0 }));
         len
+    }
+
+    /// The root's blocks, one after another. It first tells all ranks their lengths.
+    pub(super) async fn deal(&mut self, team: &Team<'_>, root: usize, block: impl Fn(usize) -> Buffer) {
+        let (me, is_root) = (self.me, self.me == root);
+        let len = |to| if is_root && to != root { block(to).len() } else { 0 };
+        let mut lens: SmallVec<[usize; 8]> = (0..self.size()).map(len).collect();
+        // SAFETY: `lens` outlives the stream, and any bytes make valid lengths.
+        let table = unsafe { Buffer::bytes(lens.as_mut_ptr().cast(), size_of_val(&*lens)) };
+        let part = if is_root { Part::Writes } else { Part::Reads { hands_back: false } };
+        self.stream::<false>(root, part, &table, table.len()).await;
+        for (to, &len) in lens.iter().enumerate().filter(|(_, len)| **len > 0) {
+            if is_root {
+                self.stream::<false>(root, Part::Writes, &block(to), len).await;
+                self.count_sent(to, len);
+            } else if to == me {
+                self.stream::<false>(root, Part::Reads { hands_back: true }, &block(me), len).await;
+                self.count_received(len);
+                team.note(fits(len, block(me).len()));
+            } else {
+                self.stream::<false>(root, Part::Passes, &Buffer::default(), len).await;
+            }
+        }
+    }
+
+    /// Moves `len` bytes from the root's buffer. A reader keeps as many as its own has room for.
+    async fn stream<const BLOCKS: bool>(&mut self, root: usize, part: Part, buffer: &Buffer, len: usize) {
+        let chunk = (len / 4).next_power_of_two().clamp(8 << 10, 32 << 10);
+        for window in windows(len, 2 * PIECE).rev() {
+            let step = self.step(Layout::Onward, 1, window.len(), window.len());
+            let slot = self.slot(step, root, 0, window.len());
+            let chunks = windows(window.len(), chunk).rev().enumerate();
+            match part {
+                Part::Writes => {
+                    self.room_for::<BLOCKS>(step).await;
+                    for (done, chunk) in chunks {
+                        self.pen.write(slot.part(chunk.clone()), buffer, window.start + chunk.start);
+                        self.post_noted(step, done + 1, self.purpose.with_figure(len).0);
+                    }
+                }
+                Part::Reads { hands_back } => {
+                    for (done, chunk) in chunks {
+                        self.posted::<BLOCKS>(root, step.number, done + 1).await;
+                        let kept =
+                            within(&(window.start + chunk.start..window.start + chunk.end), buffer.len());
+                        let bytes = slot.part(chunk.start..chunk.start + kept.len());
+                        if hands_back {
+                            bytes.take_over(buffer, kept.start)
+                        } else {
+                            bytes.unpack(buffer, kept.start)
+                        }
+                    }
+                    if self.size() == 2 {
+                        self.slowest = step.number;
+                    }
+                }
+                Part::Passes => {}
+            }
+            self.pass(step);
+        }
     }
 
     /// This rank's block is already in its place.
@@ -112,7 +167,7 @@ impl Board {
         }
         self.begin(Kind::Allgather, longest);
         for window in even_windows(longest, self.piece(self.size()), 2 * LINE) {
-            let step = self.step(Layout::Alternate, self.size(), window.len(), window.len());
+            let step = self.step(Layout::Swap, self.size(), window.len(), window.len());
             self.room_for::<false>(step).await;
             let part = within(&window, own.len());
             let slot = self.slot_of(step, self.me, part.len());
@@ -140,7 +195,7 @@ impl Board {
         let size = self.size();
         self.begin(Kind::Alltoall, len);
         for window in even_windows(len, self.piece(size * size), 2 * LINE) {
-            let step = self.step(Layout::Alternate, size * size, window.len(), (size - 1) * window.len());
+            let step = self.step(Layout::Swap, size * size, window.len(), (size - 1) * window.len());
             self.room_for::<false>(step).await;
             for to in self.others() {
                 let slot = self.between(step, self.me, to, window.len());
@@ -148,7 +203,8 @@ impl Board {
             }
             self.post(step, 1);
             if let (Some(send), 0) = (send, window.start) {
-                receive.get(self.me).copy_from(&send.get(self.me));
+                // The caller has seen that the blocks fit.
+                let _ = copy(&send.get(self.me), &receive.get(self.me));
             }
             self.hear_all(step, 1).await;
             for from in self.others() {

@@ -1,22 +1,24 @@
 //! Gathers, scatters, and the v and w forms of alltoall: blocks whose lengths only their two ends know.
 //!
 //! A sender posts a *parcel* for each receiver, all the same distance apart: the block's length, and then the block.
-//! For a long block the parcel only says that a message follows. So the steps rest on no length.
+//! For a long block the parcel only says that it follows: by message or, in a scatter, over the stage.
 
 use std::ops::Range;
 
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
-use super::board::{Board, LINE, Layout, Step};
+use super::board::{Board, LINE};
+use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::Bytes;
 use crate::collective::team::{Round, Team, copy, fits};
 
 const LABEL: usize = size_of::<u32>();
-/// The label of a block that goes by message.
-const FOLLOWS: u32 = u32::MAX;
-/// Past this length messages are faster, since their reader starts before their writer has ended.
+/// The labels of blocks that follow.
+const BY_MESSAGE: u32 = u32::MAX;
+const BY_STAGE: u32 = u32::MAX - 1;
+/// A longer block is faster in chunks, since its reader can then start before its writer has ended.
 const LONGEST: usize = 16 << 10;
 
 /// Who sends to whom.
@@ -33,6 +35,21 @@ impl Flow {
     #[inline(always)]
     fn parcels(&self, from: usize, end: usize) -> usize {
         end - self.receivers.start - usize::from((self.receivers.start..end).contains(&from))
+    }
+}
+
+/// What follows the parcels.
+struct Rest<'a> {
+    team: &'a Team<'a>,
+    messages: Option<Box<Round<'a>>>,
+    is_dealt: bool,
+}
+
+impl<'a> Rest<'a> {
+    #[inline(always)]
+    fn messages(&mut self) -> &mut Round<'a> {
+        let team = self.team;
+        self.messages.get_or_insert_with(|| Box::new(team.round()))
     }
 }
 
@@ -77,7 +94,7 @@ impl Board {
 
     /// Whether every rank has room for a parcel to every other.
     pub fn suits_varying_alltoall(&self) -> bool {
-        LABEL * self.size() <= self.share_of_granule(self.size())
+        LABEL * self.size() <= self.stage.share_of_granule(self.size())
     }
 
     pub async fn varying_alltoall(&mut self, team: &Team<'_>, send: &Blocks, receive: &Blocks) {
@@ -98,56 +115,40 @@ impl Board {
         &mut self,
         team: &Team<'_>,
         flow: Flow,
-        send: impl Fn(usize) -> Buffer,
-        receive: impl Fn(usize) -> Buffer,
+        send: impl Fn(usize) -> Buffer + Copy,
+        receive: impl Fn(usize) -> Buffer + Copy + Unpin,
     ) {
         self.begin(flow.kind, 0);
-        let (me, room) = (self.me, self.share_of_granule(flow.senders.len()));
+        let (me, room) = (self.me, self.stage.share_of_granule(flow.senders.len()));
         let step = self.step(Layout::Onward, flow.senders.len(), room, usize::MAX);
-        let mut messages = None;
+        let mut rest = Rest { team, messages: None, is_dealt: false };
         if flow.senders.contains(&me) && flow.parcels(me, flow.receivers.end) > 0 {
             self.room_for::<BLOCKS>(step).await;
-            messages = self.post_parcels(team, (step, room), &flow, &send);
+            self.post_parcels(step, &flow, send, &mut rest);
         }
-        // A scatter's ranks wait for its messages, which move only while the root attends to them.
+        // All others wait for a scatter's root.
         let is_own_last = flow.kind == Kind::Scatter;
         if flow.has_own && !is_own_last {
             team.note(copy(&send(me), &receive(me)));
         }
-        if flow.receivers.contains(&me) {
-            if flow.kind == Kind::Gather && self.size() > 2 {
-                let board = &*self;
-                self.glance(flow.senders.clone(), move |from| {
-                    from == me || board.has_posted(from, step.number, 1)
-                });
-            }
-            for from in flow.senders.clone() {
-                // An alltoall is often sparse, and then a rank waits only for its partners.
-                if from == me || flow.kind == Kind::Alltoall && receive(from).is_empty() {
-                    continue;
-                }
-                self.posted::<BLOCKS>(from, step.number, 1).await;
-                let (stride, nth) = (self.figure_from(from, step.number), flow.parcels(from, me));
-                let parcel =
-                    self.parcels_of(step, &flow, from, stride).part(nth * stride..(nth + 1) * stride);
-                parcel.prefetch(self.cell_room());
-                let block = receive(from);
-                match parcel.label() {
-                    FOLLOWS => {
-                        _ = messages.get_or_insert_with(|| Box::new(team.round())).receive(from, block)
-                    }
-                    len => {
-                        parcel.part(LABEL..LABEL + len as usize).take_over(&block, 0);
-                        self.count_received(len as usize);
-                        team.note(fits(len as usize, block.len()));
-                    }
-                }
+        // An alltoall is often sparse, and then a rank waits only for its partners.
+        let kind = flow.kind;
+        let is_due = move |from| from != me && (kind != Kind::Alltoall || !receive(from).is_empty());
+        for from in flow.senders.clone() {
+            if flow.receivers.contains(&me) && is_due(from) {
+                self.first_posted::<BLOCKS>(from..flow.senders.end, is_due, step.number).await;
+                self.take_parcel(step, &flow, from, receive(from), &mut rest);
             }
         }
         self.pass(step);
-        match messages {
-            Some(mut messages) if BLOCKS => self.process.block_on(self.call, messages.finish()),
+
+        let (process, call, root) = (&team.communicator.process, self.call, flow.senders.start);
+        let block = move |place| if me == root { send(place) } else { receive(place) };
+        match rest.messages {
+            Some(mut messages) if BLOCKS => process.block_on(call, messages.finish()),
             Some(mut messages) => messages.finish().await,
+            None if rest.is_dealt && BLOCKS => process.block_on(call, self.deal(team, root, block)),
+            None if rest.is_dealt => Box::pin(self.deal(team, root, block)).await,
             None => {}
         }
         if flow.has_own && is_own_last {
@@ -155,50 +156,57 @@ impl Board {
         }
     }
 
-    /// Gives the messages that follow, if any.
     #[inline(always)]
-    fn post_parcels<'a>(
-        &self,
-        team: &'a Team<'a>,
-        (step, room): (Step, usize),
-        flow: &Flow,
-        send: impl Fn(usize) -> Buffer,
-    ) -> Option<Box<Round<'a>>> {
-        let (me, count) = (self.me, flow.parcels(self.me, flow.receivers.end));
-        let receiver = |nth: usize| {
-            flow.receivers.start
-                + nth
-                + usize::from((flow.receivers.start..=flow.receivers.start + nth).contains(&me))
-        };
-        let is_short = |len: usize| len <= LONGEST && (LABEL + len) * count <= room;
-        let (mut stride, mut has_long) = (LABEL, false);
+    fn post_parcels(&self, step: Step, flow: &Flow, send: impl Fn(usize) -> Buffer, rest: &mut Rest<'_>) {
+        let (me, first, count) = (self.me, flow.receivers.start, flow.parcels(self.me, flow.receivers.end));
+        let receiver = |nth: usize| first + nth + usize::from((first..=first + nth).contains(&me));
+        let is_short = |len: usize| len <= LONGEST && (LABEL + len) * count <= step.stride;
+        let (mut stride, mut long_bytes) = (LABEL, 0_usize);
         for nth in 0..count {
             match send(receiver(nth)).len() {
                 len if is_short(len) => stride = stride.max(LABEL + len),
-                _ => has_long = true,
+                len => long_bytes = long_bytes.saturating_add(len),
             }
         }
+        // If the root goes off to compute, its ranks can fetch the rest of a message by themselves.
+        let suits_stage = self.is_attended || long_bytes <= self.stage.half();
+        rest.is_dealt = flow.kind == Kind::Scatter && long_bytes > 0 && suits_stage;
         let slot = self.parcels_of(step, flow, me, stride);
         for nth in 0..count {
             let (block, parcel) = (send(receiver(nth)), slot.part(nth * stride..(nth + 1) * stride));
-            if is_short(block.len()) {
+            if rest.is_dealt {
+                parcel.set_label(BY_STAGE);
+            } else if is_short(block.len()) {
                 parcel.part(LABEL..LABEL + block.len()).hand_over(&block);
                 parcel.set_label(block.len() as u32);
                 self.count_sent(receiver(nth), block.len());
             } else {
-                parcel.set_label(FOLLOWS);
+                parcel.set_label(BY_MESSAGE);
             }
         }
         self.post_noted(step, 1, self.purpose.with_figure(stride).0);
         self.claim_next_cell(slot.len());
-        let mut messages = has_long.then(|| Box::new(team.round()))?;
-        for nth in 0..count {
-            let block = send(receiver(nth));
-            if !is_short(block.len()) {
-                messages.send(receiver(nth), &block);
+        if long_bytes > 0 && !rest.is_dealt {
+            for to in (0..count).map(receiver).filter(|&to| !is_short(send(to).len())) {
+                rest.messages().send(to, &send(to));
             }
         }
-        Some(messages)
+    }
+
+    #[inline(always)]
+    fn take_parcel(&self, step: Step, flow: &Flow, from: usize, block: Buffer, rest: &mut Rest<'_>) {
+        let (stride, nth) = (self.figure_from(from, step.number), flow.parcels(from, self.me));
+        let parcel = self.parcels_of(step, flow, from, stride).part(nth * stride..(nth + 1) * stride);
+        parcel.prefetch(self.cell_room());
+        match parcel.label() {
+            BY_STAGE => rest.is_dealt = true,
+            BY_MESSAGE => _ = rest.messages().receive(from, block),
+            len => {
+                parcel.part(LABEL..LABEL + len as usize).take_over(&block, 0);
+                self.count_received(len as usize);
+                rest.team.note(fits(len as usize, block.len()));
+            }
+        }
     }
 
     /// A sender's parcels lie in its cell if they fit.

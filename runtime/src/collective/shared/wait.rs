@@ -11,8 +11,11 @@ use std::time::{Duration, Instant};
 use limpid_telemetry::{Awaited, CollectiveKind as Kind};
 use rustix::thread::sched_getcpu;
 
-use super::board::{Board, Purpose, Step};
+use super::board::Board;
+use super::purpose::Purpose;
+use super::stage::Step;
 use crate::wait::Inquiry;
+use crate::yielding::{Lingering, yield_now};
 
 /// Looks at the board before a wait starts to move messages too. They take a few microseconds.
 const GLANCES: u32 = 64;
@@ -65,6 +68,21 @@ impl Board {
         self.wait::<BLOCKS>(place..place + 1, move |place| self.has_posted(place, number, phases))
     }
 
+    /// Waits for the first of `places` to post. Until then, all of them that are due and have not are missed.
+    #[inline(always)]
+    pub(super) fn first_posted<const BLOCKS: bool>(
+        &self,
+        places: Range<usize>,
+        is_due: impl Fn(usize) -> bool + Copy + Unpin,
+        number: u64,
+    ) -> impl Future<Output = ()> {
+        let (first, has) = (places.start, move |place| self.has_posted(place, number, 1));
+        let places = if has(first) { 0..0 } else { places };
+        self.wait::<BLOCKS>(places, move |place| {
+            has(first) || place != first && (has(place) || !is_due(place))
+        })
+    }
+
     /// Waits for a rank to post in `step`, and makes sure that it is in the same collective.
     #[inline(always)]
     pub(super) async fn hear(&self, place: usize, step: Step, phases: usize) {
@@ -106,7 +124,7 @@ impl Board {
 
     /// Says whether all at `places` have what it takes, after a short wait if the caller has nothing else to do.
     #[inline(always)]
-    pub(super) fn glance(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
+    fn glance(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
         if self.is_attended && self.process.is_oversubscribed {
             return self.give_way(places, has);
         }
@@ -117,7 +135,9 @@ impl Board {
     /// Yields to the ranks that share this core. Once those have all come, it is quicker to watch for the rest.
     #[inline(always)]
     fn give_way(&self, places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
-        let (mut glances, mut yields) = (if places.len() == self.size() { SHARED_GLANCES } else { 0 }, 0);
+        let (mut glances, mut yields) = (SHARED_GLANCES, 0);
+        // All must come to a round. In a wait for a few, they may be far behind, and watching may not pay.
+        let (is_for_all, mut lingering) = (places.len() == self.size(), Lingering::default());
         let core = sched_getcpu() as u32;
         if self.core(self.me).load(Relaxed) != core {
             self.core(self.me).store(core, Relaxed);
@@ -131,8 +151,13 @@ impl Board {
                 lacks_here |= lacks & (self.core(place).load(Relaxed) == core);
             }
             if !lacks_any {
+                lingering.end(&self.process.yielding);
                 return true;
-            } else if !lacks_here && glances > 0 {
+            }
+            let has_time = glances > 0;
+            if !lacks_here
+                && if is_for_all { has_time } else { lingering.goes_on(&self.process.yielding, has_time) }
+            {
                 glances -= 1;
                 spin_loop();
             } else if yields == YIELDS || yields > 0 && self.process.progress() || !self.yield_core() {
@@ -148,7 +173,7 @@ impl Board {
     fn yield_core(&self) -> bool {
         let Some(untimed) = self.untimed.load(Relaxed).checked_sub(1) else { return self.yield_timed() };
         self.untimed.store(untimed, Relaxed);
-        std::thread::yield_now();
+        yield_now();
         true
     }
 
