@@ -1,15 +1,18 @@
 """Looks for cliffs: runs Intel's MPI benchmarks over all sizes, odd ones too, on Limpid and on the peers that can
 load them. Lists each size at which Limpid is over 15% behind the best peer in every round, and draws the curves.
+Only the first round runs every size. Each later one runs those that have been behind so far.
 """
 
 import argparse
+import os
 import re
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import plots
-from libraries import INTEL, LIMPID, MPICH, OUTPUT, Library, isolate, libraries, side_by_side
+from libraries import INTEL, LIMPID, OUTPUT, Library, isolate, libraries, side_by_side
 
 CLIFF = 1.15
 # The columns that hold the time of one operation, in the order of preference.
@@ -35,49 +38,81 @@ def read(output: str) -> Times:
     return times
 
 
+def play(
+    runs: Mapping[str, Library], ranks: int, command: list[object], sizes: Iterable[int]
+) -> dict[str, Times]:
+    sizes = sorted(set(sizes))
+    (OUTPUT / "sizes").write_text("".join(f"{size}\n" for size in sizes))
+    # IMB cuts each size down to the largest of -msglog.
+    words = [
+        *command,
+        "-npmin",
+        ranks,
+        "-msglen",
+        OUTPUT / "sizes",
+        "-msglog",
+        max(sizes[-1].bit_length(), 2),
+    ]
+
+    def measure(_: str, library: Library) -> Times | None:
+        ended = library.run(ranks, words, patience=3600)
+        return ended and read(ended[0])
+
+    return side_by_side(runs, measure, tries=1)[0]
+
+
+def leads(times: Mapping[str, Times]) -> Times:
+    """Limpid's lead over the best peer, at each point that it and some peer have."""
+    peers = [theirs for name, theirs in times.items() if name != LIMPID]
+    return {
+        point: min(theirs[point] for theirs in peers if point in theirs) / ours
+        for point, ours in times[LIMPID].items()
+        if any(point in theirs for theirs in peers)
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("limpid", type=Path, help="an installation")
     parser.add_argument("benchmarks", nargs="*", help="such as PingPong; by default all of the suite")
     parser.add_argument("--suite", default="MPI1", choices=["MPI1", "NBC", "RMA"])
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 3, 4, 8])
+    parser.add_argument("--smallest", type=int, default=1, help="in bytes")
     parser.add_argument("--largest", type=int, default=64 << 20, help="in bytes")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.02, help="for each size")
-    parser.add_argument("--peers", nargs="+", default=["MPICH", "Intel MPI"])
+    parser.add_argument("--repeats", type=int, default=200, help="of each size, up to 8 MiB in all")
+    parser.add_argument("--peers", nargs="+", help="by default Intel MPI, and MPICH if each rank has a core")
     arguments = parser.parse_args()
     isolate()
-    sizes = sorted({size for power in range(0, 40, 2) for size in (1 << power, (2 << power) + 3 * power + 1)})
-    (OUTPUT / "sizes").write_text("".join(f"{size}\n" for size in sizes if size <= arguments.largest))
-    runs = {
-        name: library
-        for name, library in libraries("sm", arguments.limpid).items()
-        if library.abi == MPICH and name in [*arguments.peers, LIMPID]
-    }
+    every = (size for power in range(0, 40, 2) for size in (1 << power, (2 << power) + 3 * power + 1))
+    sizes = [size for size in every if arguments.smallest <= size <= arguments.largest]
+    # This policy warms each size up. Under a lower limit on time, IMB would leave out the long sizes.
+    command = [INTEL / f"bin/IMB-{arguments.suite}", "-iter_policy", "dynamic", "-time", 1000]
+    command += ["-iter", f"{arguments.repeats},8", "-mem", 1.1]
     for ranks in arguments.ranks:
-        words = [INTEL / f"bin/IMB-{arguments.suite}", "-npmin", ranks, "-msglen", OUTPUT / "sizes"]
-        words += ["-iter_policy", "dynamic", "-time", arguments.seconds, "-mem", 1, *arguments.benchmarks]
-
-        def measure(
-            _: str, library: Library, ranks: int = ranks, words: list[object] = words
-        ) -> Times | None:
-            ended = library.run(ranks, words, patience=3600)
-            return ended and read(ended[0])
-
-        rounds = [side_by_side(runs, measure, tries=1)[0] for _ in range(arguments.rounds)]
+        # MPICH never yields, so on a shared core each of its steps takes a time slice.
+        peers = arguments.peers or ["Intel MPI", *["MPICH"] * (ranks <= len(os.sched_getaffinity(0)))]
+        runs = {
+            name: it for name, it in libraries("sm", arguments.limpid).items() if name in [*peers, LIMPID]
+        }
+        times = play(runs, ranks, [*command, *arguments.benchmarks], sizes)
+        first = leads(times)
+        behind = {point: [lead] for point, lead in first.items() if lead < 1 / CLIFF}
+        for _ in range(1, arguments.rounds):
+            if behind:
+                names = sorted({name for name, _ in behind})
+                again = leads(play(runs, ranks, [*command, *names], (size for _, size in behind)))
+                behind = {at: [*seen, again[at]] for at, seen in behind.items() if again[at] < 1 / CLIFF}
+        for (name, size), seen in behind.items():
+            print(f"{ranks} ranks, {name}, {size} bytes: lead {statistics.median(seen):.2f}")
+        mean = statistics.geometric_mean(first.values())
+        print(
+            f"{ranks} ranks: mean lead {mean:.2f} over {len(first)} points, {len(behind)} cliffs", flush=True
+        )
         curves: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
-        leads = []
-        for point in rounds[0][LIMPID]:
-            present = [name for name in runs if all(point in times.get(name, {}) for times in rounds)]
-            for name in present:
-                curves[point[0]][name][point[1]] = statistics.median(times[name][point] for times in rounds)
-            if LIMPID in present and len(present) > 1:
-                best = [min(times[name][point] for name in present if name != LIMPID) for times in rounds]
-                ratios = [peer / times[LIMPID][point] for peer, times in zip(best, rounds, strict=True)]
-                leads.append(statistics.median(ratios))
-                if max(ratios) < 1 / CLIFF:
-                    print(f"{ranks} ranks, {point[0]}, {point[1]} bytes: lead {leads[-1]:.2f}")
-        print(f"{ranks} ranks: mean lead {statistics.geometric_mean(leads):.2f} over {len(leads)} points")
+        for library, measured in times.items():
+            for (name, size), time in measured.items():
+                curves[name][library][size] = time
         plots.curves(curves, OUTPUT / f"sweep-{arguments.suite}-{ranks}.png")
 
 
