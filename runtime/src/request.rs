@@ -127,6 +127,11 @@ impl Operations {
 
 const UNKNOWN: Error = Error::Request("the request is not in progress; it may have been completed or freed");
 
+#[cold]
+fn unknown() -> Result<Status> {
+    Err(UNKNOWN)
+}
+
 impl Process {
     /// A request that stays incomplete until [`complete`](Self::complete) is called for it.
     pub fn open_request(&self) -> Result<Request> {
@@ -297,14 +302,24 @@ impl Process {
     #[inline]
     pub fn wait_for(&self, call: Call, request: Request) -> Result<Status> {
         self.wait_until_ended(call, request);
-        self.finish(request).unwrap_or(Err(UNKNOWN))
+        self.finish(request).unwrap_or_else(unknown)
+    }
+
+    /// As [`wait_for`](Self::wait_for), for a caller that goes on to wait for others, and so wants all that comes.
+    #[inline(always)]
+    pub(crate) fn finish_among_others(&self, call: Call, request: Request) -> Result<Status> {
+        if let Some(status) = self.finish_plain(request) {
+            return Ok(status);
+        }
+        self.wait_for_first(call, [request].into_iter());
+        self.finish_other(request).unwrap_or_else(unknown)
     }
 
     /// As [`wait_for`](Self::wait_for), for a receive that nobody can cancel.
     #[inline(always)]
     pub(crate) fn wait_for_receive(&self, call: Call, request: Request) -> Result<Status> {
         self.wait_until_ended(call, request);
-        if let Some(status) = self.finish_plain(request) { Ok(status) } else { Err(UNKNOWN) }
+        self.finish_plain(request).map_or_else(unknown, Ok)
     }
 
     #[inline(always)]

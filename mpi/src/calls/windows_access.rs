@@ -126,6 +126,7 @@ pub fn rget(
     )
 }
 
+#[inline(always)]
 pub fn accumulate(
     caller: Caller,
     origin_addr: SendBuffer,
@@ -200,6 +201,7 @@ pub fn rget_accumulate(
     combine(caller, (origin_addr, origin_count, origin_datatype), result, target, op, win, Some(request))
 }
 
+#[inline(always)]
 pub fn fetch_and_op(
     caller: Caller,
     origin_addr: SendBuffer,

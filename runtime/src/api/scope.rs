@@ -79,7 +79,7 @@ impl Communicator {
         // Sends that left inline are not in the list, but a network may be holding them for a batch.
         self.session.guarded(Process::end_burst);
         for (id, expected) in pending.drain() {
-            let status = self.session.guarded(|process| process.wait_for(CALL, id));
+            let status = self.session.guarded(|process| process.finish_among_others(CALL, id));
             if let Err(error) = status.and_then(|status| Status::check(status, expected)) {
                 settled = settled.and(Err(error));
             }
