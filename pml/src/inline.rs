@@ -3,14 +3,14 @@
 use std::ptr::slice_from_raw_parts;
 
 use bytemuck::Zeroable;
-use limpid_btl::{Destination, Peer, Purpose, ShortHeader};
+use limpid_btl::{Destination, Peer, ShortHeader};
 
 use crate::datatype::Buffer;
 use crate::endpoint::Endpoint;
 use crate::fallback::Size;
+use crate::part::{Head, Part};
 use crate::rail::Rail;
-use crate::send::chunk;
-use crate::wire::{self, Match, Sequence, Start};
+use crate::wire::{self, Match, Start};
 use crate::{Outgoing, Pml};
 
 impl Pml {
@@ -69,26 +69,21 @@ impl Pml {
         }
         let (rail, mut sent) = (&mut self.rails[route.next_rail], 0);
         while sent < len {
-            let (kind, header) = if sent == 0 {
-                (wire::START, size_of::<Start>())
-            } else {
-                (wire::PIECE, size_of::<Sequence>())
-            };
-            let carried = chunk(rail, (Size::Max, header), buffer, (sent, len), overlaps);
-            let Ok(space) = rail.module.allocate(peer, header + carried, Purpose::Message) else { break };
-            let payload = if sent == 0 {
+            let head = if sent == 0 {
                 let matching = Match::new(*next, &outgoing.envelope, outgoing.element);
-                account.spend(len);
-                rail.probe.message_sent();
-                wire::put(
-                    space,
+                Head::Start(
                     Start { matching, len: len as u64, unasked: len as u32, ..Zeroable::zeroed() },
+                    &[],
                 )
             } else {
-                wire::put(space, *next)
+                Head::Piece(*next)
             };
-            buffer.hand_over(sent, payload);
-            rail.module.send(peer, kind);
+            let part = Part { buffer, sent, end: len, overlaps };
+            let Ok(carried) = part.send(rail, peer, head, Size::Max) else { break };
+            if sent == 0 {
+                account.spend(len);
+                rail.probe.message_sent();
+            }
             rail.probe.sent(peer.0, carried);
             next.advance();
             sent += carried;
@@ -99,7 +94,6 @@ impl Pml {
 
 #[inline(never)]
 fn pack_and_send(rail: &mut Rail, peer: Peer, header: ShortHeader, buffer: Buffer) -> bool {
-    let space = rail.module.allocate(peer, size_of::<Match>() + buffer.len(), Purpose::Message);
-    let packed = space.map(|space| buffer.hand_over(0, wire::put(space, header)));
-    packed.map(|()| rail.module.send(peer, wire::EAGER)).is_ok()
+    let whole = Part { buffer: &buffer, sent: 0, end: buffer.len(), overlaps: false };
+    whole.send(rail, peer, Head::Eager(bytemuck::cast(header)), Size::Eager).is_ok()
 }

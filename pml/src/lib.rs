@@ -15,6 +15,7 @@ mod flow;
 mod inline;
 pub mod log;
 mod matching;
+mod part;
 mod pool;
 mod progress;
 pub mod protocol;

@@ -3,15 +3,15 @@
 use std::ptr::slice_from_raw_parts_mut;
 use std::time::Duration;
 
-use limpid_btl::{Fault, Outcome, Purpose, Refusal, RemoteKey, Token, Transfer};
+use limpid_btl::{Fault, Outcome, Refusal, RemoteKey, Token, Transfer};
 use limpid_telemetry::RailProbe;
 
 use crate::endpoint::Control;
 use crate::fallback::{Lane, Size};
+use crate::part::{Head, Part};
 use crate::pool::Handle;
 use crate::rail::Rail;
 use crate::request::{Phase, Send};
-use crate::send::chunk;
 use crate::wire::{self, Ack, Span};
 use crate::{Pml, RequestId, State};
 
@@ -44,8 +44,8 @@ impl Pml {
             *send;
         let (len, mut carried) = (buffer.len(), 0);
         let header = Span { receive, bytes: sent as u64 };
+        let part = Part { buffer, sent, end: len, overlaps: true };
         let offer = |rail: &mut Rail, _, size: Size| {
-            carried = chunk(rail, (size, size_of::<Span>()), buffer, (sent, len), true);
             let pipeline = rail.attributes.pipeline;
             let key = keys.iter().find(|key| rail.module.accepts(peer, key));
             let (transfer, errand) = match key {
@@ -60,13 +60,12 @@ impl Pml {
             };
             let is_able = matches!(errand, Errand::Put { .. }) || rail.attributes.abilities.send_in_place;
             let Some(start) = buffer.contiguous().filter(|_| is_able && size == Size::Max) else {
-                let space = rail.module.allocate(peer, size_of::<Span>() + carried, Purpose::Bulk);
-                let packed = space.map(|space| buffer.hand_over(sent, wire::put(space, header)));
-                return Some(packed.map(|()| rail.module.send(peer, wire::DATA)));
+                return Some(part.send(rail, peer, Head::Data(header), size).map(|bytes| carried = bytes));
             };
-            if let Errand::Put { bytes, .. } = errand {
-                carried = bytes;
-            }
+            carried = match errand {
+                Errand::Put { bytes, .. } => bytes,
+                _ => part.chunk(rail, size, size_of::<Span>()),
+            };
             let (token, bytes) =
                 (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(sent), carried));
             errands[token] = errand;

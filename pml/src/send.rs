@@ -1,11 +1,12 @@
 //! Starting a send, and the part of it that keeps its place in the pair's order.
 
-use limpid_btl::copy::{LINE, hand_over, short_or};
+use limpid_btl::copy::{hand_over, short_or};
 use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, Tag as Kind};
 use limpid_telemetry::{MessageId, Side};
 
 use crate::datatype::Buffer;
 use crate::fallback::{Lane, Size};
+use crate::part::{Head, Part};
 use crate::rail::Rail;
 use crate::request::{Cargo, Phase, Send};
 use crate::wire::{self, Match, Sequence, Start};
@@ -32,29 +33,6 @@ pub struct Outgoing {
     pub mode: Mode,
     /// The caller may go off to compute before the send ends.
     pub is_unattended: bool,
-}
-
-/// The payload for a fragment of at most `size` on `rail`, when `sent` bytes of `buffer` have left and those up
-/// to `end` may. `overlaps` says that the receiver is likely to be idle.
-#[inline(always)]
-pub fn chunk(
-    rail: &Rail,
-    (size, header): (Size, usize),
-    buffer: &Buffer,
-    (sent, end): (usize, usize),
-    overlaps: bool,
-) -> usize {
-    const FIRST: usize = 4 << 10;
-    let (room, left) = (size.on(&rail.attributes) - header, end - sent);
-    let mut most = if room >= LINE { room / LINE * LINE } else { room };
-    // Where the ranks' processors do the copying, a short first chunk lets the receiver start early. Packing is
-    // as slow as unpacking, so a packed message needs a short last chunk too.
-    if overlaps && !rail.attributes.abilities.put {
-        let longest =
-            if buffer.contiguous().is_some() { (buffer.len() / 4).max(3 * FIRST) } else { buffer.len() / 16 };
-        most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
-    }
-    if left <= room.min(most + most / 2) { left } else { most }
 }
 
 impl Pml {
@@ -268,41 +246,18 @@ impl Pml {
             let is_eager = flags == 0
                 && size_of::<Match>() + len <= size.on(&rail.attributes).min(rail.attributes.eager_limit);
             let key = exposure.as_ref().map_or(&[][..], |(_, key)| bytemuck::bytes_of(key));
-            let (kind, header) = match *cargo {
+            let head = match *cargo {
                 Cargo::Active(kind) => return whole(rail, kind, copy),
                 Cargo::Cancel(send) => return whole(rail, wire::CANCEL, bytemuck::bytes_of(&send)),
-                Cargo::Message if !is_first => (wire::PIECE, size_of::<Sequence>()),
-                Cargo::Message if is_eager => (wire::EAGER, size_of::<Match>()),
-                Cargo::Message => (wire::START, size_of::<Start>() + key.len()),
+                Cargo::Message if !is_first => Head::Piece(sequence),
+                Cargo::Message if is_eager => Head::Eager(matching),
+                Cargo::Message => {
+                    let unasked = *unasked as u32;
+                    Head::Start(Start { matching, len: len as u64, send: handle, unasked, flags }, key)
+                }
             };
-            carried = if kind == wire::EAGER {
-                len
-            } else {
-                chunk(rail, (size, header), buffer, (*sent, *unasked), overlaps)
-            };
-            Some(
-                rail.module
-                    .allocate(peer, header + carried, Purpose::Message)
-                    .map(|space| {
-                        let (front, payload) = space.split_at_mut(header);
-                        match kind {
-                            wire::PIECE => _ = wire::put(front, sequence),
-                            wire::EAGER => _ = wire::put(front, matching),
-                            _ => {
-                                let start = Start {
-                                    matching,
-                                    len: len as u64,
-                                    send: handle,
-                                    unasked: *unasked as u32,
-                                    flags,
-                                };
-                                wire::put(front, start).copy_from_slice(key);
-                            }
-                        }
-                        buffer.hand_over(*sent, payload);
-                    })
-                    .map(|()| rail.module.send(peer, kind)),
-            )
+            let part = Part { buffer, sent: *sent, end: *unasked, overlaps };
+            Some(part.send(rail, peer, head, size).map(|bytes| carried = bytes))
         };
         let to = (&mut self.rails[..], &mut endpoint.route, peer);
         let Some(rail) = attempt.place(to, Lane::Fastest, wanted, offer)? else { return Ok(false) };

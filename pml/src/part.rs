@@ -1,0 +1,72 @@
+//! Cutting a message into fragments, and putting one on a rail behind its header.
+
+use limpid_btl::copy::LINE;
+use limpid_btl::{Peer, Purpose, Refusal};
+
+use crate::datatype::Buffer;
+use crate::fallback::Size;
+use crate::rail::Rail;
+use crate::wire::{self, Match, Sequence, Span, Start};
+
+/// The header of a fragment that carries a message's bytes.
+#[derive(Clone, Copy)]
+pub enum Head<'a> {
+    Eager(Match),
+    /// With the key to an exposed buffer, or with nothing.
+    Start(Start, &'a [u8]),
+    Piece(Sequence),
+    Data(Span),
+}
+
+/// The bytes of `buffer` up to `end` may leave, and `sent` of them have.
+pub struct Part<'a> {
+    pub buffer: &'a Buffer,
+    pub sent: usize,
+    pub end: usize,
+    /// The receiver is likely to be idle.
+    pub overlaps: bool,
+}
+
+impl Part<'_> {
+    /// The payload for a fragment of at most `size` on `rail`, with a header of that many bytes.
+    #[inline(always)]
+    pub fn chunk(&self, rail: &Rail, size: Size, header: usize) -> usize {
+        const FIRST: usize = 4 << 10;
+        let Self { buffer, sent, end, overlaps } = *self;
+        let (room, left) = (size.on(&rail.attributes) - header, end - sent);
+        let mut most = if room >= LINE { room / LINE * LINE } else { room };
+        // Where the ranks' processors do the copying, a short first chunk lets the receiver start early. Packing is
+        // as slow as unpacking, so a packed message needs a short last chunk too.
+        if overlaps && !rail.attributes.abilities.put {
+            let longest = if buffer.contiguous().is_some() {
+                (buffer.len() / 4).max(3 * FIRST)
+            } else {
+                buffer.len() / 16
+            };
+            most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
+        }
+        if left <= room.min(most + most / 2) { left } else { most }
+    }
+
+    /// Sends the next [`chunk`](Self::chunk), or all of an eager message. Returns the bytes that it carried.
+    #[inline(always)]
+    pub fn send(&self, rail: &mut Rail, peer: Peer, head: Head<'_>, size: Size) -> Result<usize, Refusal> {
+        let (kind, header, purpose) = match head {
+            Head::Eager(_) => (wire::EAGER, size_of::<Match>(), Purpose::Message),
+            Head::Start(_, key) => (wire::START, size_of::<Start>() + key.len(), Purpose::Message),
+            Head::Piece(_) => (wire::PIECE, size_of::<Sequence>(), Purpose::Message),
+            Head::Data(_) => (wire::DATA, size_of::<Span>(), Purpose::Bulk),
+        };
+        let carried = if kind == wire::EAGER { self.end } else { self.chunk(rail, size, header) };
+        let (front, payload) = rail.module.allocate(peer, header + carried, purpose)?.split_at_mut(header);
+        match head {
+            Head::Eager(matching) => _ = wire::put(front, matching),
+            Head::Start(start, key) => wire::put(front, start).copy_from_slice(key),
+            Head::Piece(sequence) => _ = wire::put(front, sequence),
+            Head::Data(span) => _ = wire::put(front, span),
+        }
+        self.buffer.hand_over(self.sent, payload);
+        rail.module.send(peer, kind);
+        Ok(carried)
+    }
+}
