@@ -13,6 +13,8 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 const LOOKS: std::ops::RangeInclusive<Duration> = Duration::from_millis(4)..=Duration::from_secs(1);
 /// Every rank reads every rank's clock, so readings lie this far apart for each pair of ranks.
 const READING: Duration = Duration::from_micros(8);
+/// And at least this far, since the clock of a running rank lags by up to one of the kernel's ticks.
+const LEAST_READING: Duration = Duration::from_millis(16);
 
 /// An answer from a rank that shares its core is slow to come, so a sender fills its pipeline without one.
 pub(crate) fn adapt(values: &mut Values) {
@@ -30,7 +32,8 @@ struct State {
     interval: Duration,
     /// When the ranks' clocks were last read, and the processor time that they showed together.
     reading: Option<(Instant, Duration)>,
-    has_strangers: bool,
+    /// Unknown until the second reading.
+    has_strangers: Option<bool>,
 }
 
 impl Crowd {
@@ -38,19 +41,19 @@ impl Crowd {
         let (node, interval) = (job.node.clone()?, *LOOKS.start());
         node.introduce(job.me);
         let place = node.ranks().partition_point(|peer| peer.0 < job.me.0);
-        let state = State { next_look: Instant::now(), interval, reading: None, has_strangers: false };
+        let state = State { next_look: Instant::now(), interval, reading: None, has_strangers: None };
         Some(Self { node, place, state: Mutex::new(state) })
     }
 
     /// Now and then moves a waiting rank to its core, and leaves it free to move on.
     ///
-    /// The kernel is slow to balance ranks that only yield. It knows better while some sleep.
+    /// The kernel is slow to balance ranks that only yield. It knows better while some sleep, or beside strangers.
     #[inline]
     pub fn spread(&self, now: Instant) {
         if let Ok(mut state) = self.state.try_lock()
             && now >= state.next_look
         {
-            let has_moved = self.go_home().is_some();
+            let has_moved = self.go_home(&mut state, now).is_some();
             let interval = if has_moved { state.interval * 2 } else { state.interval / 2 };
             state.interval = interval.clamp(*LOOKS.start(), *LOOKS.end());
             state.next_look = now + state.interval;
@@ -58,14 +61,18 @@ impl Crowd {
     }
 
     #[cold]
-    fn go_home(&self) -> Option<()> {
+    fn go_home(&self, state: &mut State, now: Instant) -> Option<()> {
         let (ranks, allowed) = (self.node.ranks(), sched_getaffinity(None).ok()?);
         let count = allowed.count() as usize;
         // Ranks are dealt to the cores forth and back, so neighbours run side by side, and some share a cache.
         let turn = self.place % (2 * count);
         let home = cores(&allowed).nth(turn.min(2 * count - 1 - turn))?;
         let is_asleep = |&peer| self.node.doorbell(peer).is_armed();
-        if ranks.len() <= count || home == sched_getcpu() || ranks.iter().any(is_asleep) {
+        if ranks.len() <= count
+            || home == sched_getcpu()
+            || ranks.iter().any(is_asleep)
+            || self.lacks_time(state, now)?
+        {
             return None;
         }
         let mut own = CpuSet::new();
@@ -73,18 +80,21 @@ impl Crowd {
         sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed)).ok()
     }
 
-    /// Whether the ranks have lacked half a core or more since this was last asked.
     pub fn has_strangers(&self, now: Instant) -> bool {
-        let Ok(mut state) = self.state.try_lock() else { return true };
+        self.state.try_lock().is_ok_and(|mut state| self.lacks_time(&mut state, now) == Some(true))
+    }
+
+    /// Whether the ranks have lacked half a core or more between the last two readings.
+    fn lacks_time(&self, state: &mut State, now: Instant) -> Option<bool> {
         let least = READING * (self.node.ranks().len() as u32).saturating_pow(2);
-        if state.reading.is_none_or(|(then, _)| now - then >= least) {
+        if state.reading.is_none_or(|(then, _)| now - then >= least.max(LEAST_READING)) {
             let (mut used, mut all) = (Duration::ZERO, CpuSet::new());
             for process in self.node.processes().filter_map(|id| Pid::from_raw(id as i32)) {
                 used += processor_time(process).unwrap_or_default();
                 sched_getaffinity(Some(process)).iter().flat_map(cores).for_each(|core| all.set(core));
             }
             if let Some((then, before)) = state.reading.replace((now, used)) {
-                state.has_strangers = used + (now - then) / 2 <= before + (now - then) * all.count();
+                state.has_strangers = Some(used + (now - then) / 2 <= before + (now - then) * all.count());
             }
         }
         state.has_strangers
