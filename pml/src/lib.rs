@@ -125,7 +125,7 @@ impl Pml {
         clock: Clock,
     ) -> Self {
         // Every job crosses the wrap of the sequence early, so that it is no rare event.
-        const FIRST: wire::Sequence = wire::Sequence(u32::MAX - 99);
+        const FIRST: wire::Sequence = wire::Sequence(u32::MAX - 9);
         let rails: Vec<_> = modules.into_iter().map(|module| rail::Rail::new(module, recorder)).collect();
         let flow = flow::Flow::new(settings, peers, recorder.pml());
         let state = State {
