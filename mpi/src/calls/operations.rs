@@ -17,6 +17,7 @@ pub fn op_commutative(op: &Op, commute: Out<bool>) -> Result {
     commute.set(op.is_commutative())
 }
 
+#[inline(always)]
 pub fn reduce_local(
     inbuf: SendBuffer,
     inoutbuf: RecvBuffer,
