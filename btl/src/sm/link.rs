@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use limpid_telemetry::{Layer, RailProbe};
 
+use super::delay::pass_cycles;
 use super::fast_box::{self, Cursor};
 use super::header::{Form, HEADER, Header, Receipt, Sequence};
 use super::relay::{self, Relays};
@@ -18,6 +19,10 @@ use crate::{Doorbell, Peer, Sink, Tag};
 
 /// Messages read from one fast box before the other boxes get their turn.
 const BURST: u16 = 256;
+/// So many messages in one poll make a stream. Its reader gives the writer a head start of some cycles, since on its
+/// heels it would take each line away half written.
+const STREAM: u16 = 4;
+const HEAD_START: i32 = 600;
 /// Short records make a burst once they have filled this many bytes with no idle poll between them.
 const BEFORE_BURST: u32 = 128;
 /// The most bytes of a fast box that are claimed ahead, in a burst and by an idle poll.
@@ -61,6 +66,8 @@ pub struct Link {
     inbox: Option<Cursor>,
     /// The inbox position up to which lines have been touched.
     touched: u32,
+    /// The last poll reached the writer of a stream, and its sink wants more.
+    has_caught_up: bool,
     receipt_out: usize,
 }
 
@@ -88,6 +95,7 @@ impl Link {
             expected: Sequence(0),
             inbox: None,
             touched: 0,
+            has_caught_up: false,
             receipt_out: node.receipt(me, peer),
         })
     }
@@ -221,17 +229,23 @@ impl Link {
         if let (Some(slot), Some(inbox)) = (&mut self.slot, &self.inbox) {
             slot.hold_back(peers, || inbox.peek(&base).is_none());
         }
+        if std::mem::take(&mut self.has_caught_up) {
+            pass_cycles(HEAD_START / peers as i32);
+        }
         let Some(mut flow) = self.deliver_next(base, sink) else {
             if let Some(outbox) = self.outbox.filter(|outbox| outbox.position != self.rested) {
                 self.rest(base, outbox.position);
             }
             return None;
         };
-        let last = Sequence(self.expected.0.wrapping_add(BURST));
+        let [stream, last] = [STREAM - 1, BURST].map(|count| Sequence(self.expected.0.wrapping_add(count)));
         while flow.is_continue() && self.expected.is_before(last) {
             flow = self.deliver_short_records(base, last, sink);
             if flow.is_continue() {
-                let Some(next) = self.deliver_next(base, sink) else { break };
+                let Some(next) = self.deliver_next(base, sink) else {
+                    self.has_caught_up = !self.expected.is_before(stream);
+                    break;
+                };
                 flow = next;
             }
         }

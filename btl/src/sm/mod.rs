@@ -1,5 +1,6 @@
 //! The `sm` BTL: shared memory between the ranks of a node.
 
+mod delay;
 mod fast_box;
 mod fifo;
 mod header;

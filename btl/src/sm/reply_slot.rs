@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::delay::pass_cycles;
 use super::header::{HEADER, Header};
 use crate::words::Words;
 
@@ -78,17 +79,6 @@ impl ReplySlot {
         }
         Some(Header(word))
     }
-}
-
-/// Finer than the processor's own pause, and no later load runs ahead of it.
-#[inline]
-fn pass_cycles(cycles: i32) {
-    (0..cycles).for_each(|_| std::hint::black_box(()));
-    // SAFETY: every such processor has SSE2.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_lfence()
-    };
 }
 
 #[cfg(test)]
