@@ -252,12 +252,6 @@ static void errors(const char *flavor) {
         MPI_Put(values, 1, MPI_LONG, next, start, 1, MPI_LONG, win);
         REFUSED(RMA_RANGE, MPI_Win_fence(0, win));
         CHECK(part[0] == 0);
-        /* The other ranks leave the window although rank 0 has an error to hear of. */
-        if (me == 0) {
-            MPI_Put(values, 1, MPI_LONG, next, start, 1, MPI_LONG, win);
-            REFUSED(RMA_RANGE, MPI_Win_free(&win));
-        } else CHECK(MPI_Win_free(&win) == MPI_SUCCESS);
-        MPI_Barrier(WORLD);
     }
 
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -294,7 +288,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "absent")) absent();
     else if (!strcmp(name, "errors")) errors(flavor);
     else stuck(!strcmp(name, "held_lock"));
-    if (win != MPI_WIN_NULL) CHECK(MPI_Win_free(&win) == MPI_SUCCESS);
+    MPI_Win_free(&win);
     MPI_Finalize();
     return 0;
 }

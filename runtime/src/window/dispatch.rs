@@ -85,12 +85,6 @@ impl Window {
         self.probe.opened();
     }
 
-    pub(super) fn is_published(&self) -> bool {
-        let table = self.process().window_table();
-        let _handlers_lock_it_second = self.process().pml();
-        table.lock().contains_key(&self.communicator.context.0)
-    }
-
     pub(super) fn withdraw(&self) {
         let table = self.process().window_table();
         let _one_writer = self.process().pml();

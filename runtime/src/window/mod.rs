@@ -215,17 +215,14 @@ impl Window {
         Ok(())
     }
 
-    /// All ranks call it. Afterwards nobody reaches into this rank's memory. That holds even if it reports a refused
-    /// access, and a second call then needs no other rank.
+    /// All ranks call it. Afterwards nobody reaches into this rank's memory.
     pub async fn free(&self) -> Result<()> {
-        if self.is_published() {
-            self.settle_all(Depth::Remote).await?;
-            self.communicator.barrier().await?;
-            self.process().until(|_| (!self.state.lock().is_attended).then_some(())).await;
-            self.is_fenced.store(false, Relaxed);
-            self.withdraw();
-        }
-        self.report_refusal()
+        self.settle_all(Depth::Remote).await?;
+        self.report_refusal()?;
+        self.communicator.barrier().await?;
+        self.process().until(|_| (!self.state.lock().is_attended).then_some(())).await;
+        self.withdraw();
+        Ok(())
     }
 
     #[inline(always)]
