@@ -131,6 +131,7 @@ def test_nor_does_it_on_another_host(limpid):
     [
         ("other_count", ["allreduce of 200 bytes", "allreduce of 400 bytes"]),
         ("other_call", ["barrier", "allreduce of 4 bytes"]),
+        ("other_form", ["alltoall of varying lengths", "alltoall of 4 bytes"]),
     ],
 )
 def test_ranks_that_disagree_end_the_job_with_both_calls(limpid, name, words):

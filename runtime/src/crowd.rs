@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use limpid_btl::Job;
 use limpid_btl::node::Node;
-use limpid_btl::parameter::{Value, Values};
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
@@ -15,11 +14,6 @@ const LOOKS: std::ops::RangeInclusive<Duration> = Duration::from_millis(4)..=Dur
 const READING: Duration = Duration::from_micros(8);
 /// And at least this far, since the clock of a running rank lags by up to one of the kernel's ticks.
 const LEAST_READING: Duration = Duration::from_millis(16);
-
-/// An answer from a rank that shares its core is slow to come, so a sender fills its pipeline without one.
-pub(crate) fn adapt(values: &mut Values) {
-    values.0.entry("btl_sm_rndv_eager_limit".into()).or_insert(Value::Number(256 << 10));
-}
 
 pub(crate) struct Crowd {
     node: Arc<Node>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use limpid_btl::node::{Node, Offer};
-use limpid_btl::parameter::Values;
+use limpid_btl::parameter::{Value, Values};
 use limpid_btl::{COMPONENTS, Component, Fault, Job, Modex, Module, Peer};
 use limpid_pml::Rank;
 use limpid_telemetry::{Identity, Recorder};
@@ -129,7 +129,7 @@ impl Member {
         let uses_network = selected.iter().any(|(component, _)| component.is_network());
         let is_oversubscribed = nodes.oversubscribed(&values);
         if is_oversubscribed {
-            crate::crowd::adapt(&mut values);
+            send_further_ahead(&mut values, job.size());
         }
         let modules = open(&selected, &values, &job, &wireup)?;
         if uses_network {
@@ -194,4 +194,12 @@ fn open(selected: &[Selected], values: &Values, job: &Job, wireup: &Wireup) -> R
         modules.extend(opened.modules);
     }
     Ok(modules)
+}
+
+/// An answer from a rank that shares its core is slow to come, so a sender fills its pipeline without one, as far as
+/// its credit goes.
+fn send_further_ahead(values: &mut Values, ranks: usize) {
+    let credit = limpid_pml::Settings::read(limpid_pml::Settings::PREFIX, values).window(ranks);
+    let limit = (credit / 2).clamp(64 << 10, 256 << 10);
+    values.0.entry("btl_sm_rndv_eager_limit".into()).or_insert(Value::Number(limit as _));
 }

@@ -210,6 +210,12 @@ static void other_count(void) {
 
 static void other_call(void) { rank ? total(WORLD, 1) : MPI_Barrier(WORLD); }
 
+static void other_form(void) {
+    int out[2] = {0}, in[2], ones[] = {1, 1}, places[] = {0, 1};
+    if (rank) MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD);
+    else MPI_Alltoallv(out, ones, places, MPI_INT, in, ones, places, MPI_INT, WORLD);
+}
+
 static void absent(void) {
     MPI_Barrier(WORLD), puts("ready"), fflush(stdout);
     rank == 2 ? pause() : total(WORLD, 1);
@@ -250,7 +256,7 @@ static void ragged(void) {
 static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
-    CASE(truncated), CASE(absent_from_gather), CASE(ragged),
+    CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form),
 };
 
 int main(int argc, char **argv) {

@@ -42,7 +42,7 @@ limpid_btl::parameters! {
         shared_max: usize = 32, Count(0..=usize::MAX);
         /// From this many bytes for each rank, collectives save bandwidth rather than steps.
         long: usize = 16 << 10, Size(1..=usize::MAX);
-        /// Up to this many ranks, collectives by message send each block straight to its rank.
+        /// Up to this many ranks, collectives by message send each block straight to its rank, and a varying alltoall may use the board.
         few: usize = 8, Count(1..=usize::MAX);
     }
 }

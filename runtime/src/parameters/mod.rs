@@ -45,7 +45,7 @@ limpid_btl::parameters! {
     pub struct JobParameters {
         /// The `mpi_job` label of the job's metrics. If empty: the scheduler's job id, or else a generated name.
         job_name: String = String::new(), Text;
-        /// Whether ranks share cores, and so must yield as soon as they wait. `auto` compares the ranks on each
+        /// Whether ranks share cores, and so must yield soon when they wait. `auto` compares the ranks on each
         /// host with the cores that they may use.
         oversubscribed: String = "auto".to_owned(), Choice(&["auto", "yes", "no"]);
     }

@@ -9,6 +9,7 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::{Board, LINE};
+use super::purpose::Purpose;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::Bytes;
@@ -118,7 +119,7 @@ impl Board {
         send: impl Fn(usize) -> Buffer + Copy,
         receive: impl Fn(usize) -> Buffer + Copy + Unpin,
     ) {
-        self.begin(flow.kind, 0);
+        self.begin(flow.kind, Purpose::VARYING);
         let (me, room) = (self.me, self.stage.share_of_granule(flow.senders.len()));
         let step = self.step(Layout::Onward, flow.senders.len(), room, usize::MAX);
         let mut rest = Rest { team, messages: None, is_dealt: false };

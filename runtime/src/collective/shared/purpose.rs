@@ -9,6 +9,8 @@ pub struct Purpose(pub u64);
 impl Purpose {
     const FIGURE_BITS: u32 = 44;
     const COUNT_SHIFT: u32 = Self::FIGURE_BITS + 4;
+    /// Part of a figure. It says that each rank has its own, and stays when the figure is replaced.
+    pub const VARYING: usize = 1 << (Self::FIGURE_BITS - 1);
 
     pub fn count(self) -> u64 {
         self.0 >> Self::COUNT_SHIFT
@@ -19,11 +21,15 @@ impl Purpose {
     }
 
     pub fn figure(self) -> usize {
-        self.0 as usize % (1 << Self::FIGURE_BITS)
+        self.0 as usize % Self::VARYING
+    }
+
+    pub fn is_varying(self) -> bool {
+        self.0 as usize & Self::VARYING != 0
     }
 
     pub fn with_figure(self, figure: usize) -> Self {
-        Self(self.0 >> Self::FIGURE_BITS << Self::FIGURE_BITS | figure as u64)
+        Self((self.0 - self.figure() as u64) | figure as u64)
     }
 
     #[inline(always)]

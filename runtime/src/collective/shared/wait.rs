@@ -244,7 +244,7 @@ impl Board {
     fn disagree(&self, place: usize, theirs: Purpose) -> ! {
         let describe = |purpose: Purpose| match purpose.kind() {
             kind @ (Kind::Barrier | Kind::Gather | Kind::Scatter) => kind.name().into(),
-            Kind::Alltoall if purpose.figure() == 0 => "alltoall of varying lengths".into(),
+            Kind::Alltoall if purpose.is_varying() => "alltoall of varying lengths".into(),
             Kind::Broadcast => {
                 format!("broadcast from {}", self.neighbours[purpose.figure() % self.size()].peer)
             }
