@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use limpid_pml::log::{Archive, Sink, Stream};
 use limpid_telemetry::LogProbe;
 use memmap2::MmapMut;
+use rustix::fs::{Advice, fadvise};
 
 /// The folder that holds a job's log.
 pub struct Folder(PathBuf);
@@ -42,7 +43,7 @@ impl Folder {
         tail.write_all(&vec![0; stream.tail_len()])?;
         // SAFETY: the file is new and private, and nothing but this mapping writes to it.
         let tail = unsafe { MmapMut::map_mut(&tail) }?;
-        Ok(Output { file, path, tail, tail_path, probe: probe.clone() })
+        Ok(Output { file, len: 0, path, tail, tail_path, probe: probe.clone() })
     }
 }
 
@@ -63,6 +64,7 @@ impl Archive for Folder {
 
 pub(super) struct Output {
     file: File,
+    len: u64,
     path: PathBuf,
     tail: MmapMut,
     tail_path: PathBuf,
@@ -70,6 +72,15 @@ pub(super) struct Output {
 }
 
 impl Output {
+    /// A log that stayed in the page cache would take ever new memory, which is slow and is the job's. The first
+    /// advice on a page starts its write, and a later one drops it.
+    fn spare_cache(&self, len_before: u64) {
+        const STEP: u64 = 2 << 20;
+        if len_before / STEP != self.len / STEP {
+            let _ = fadvise(&self.file, self.len.saturating_sub(3 * STEP), None, Advice::DontNeed);
+        }
+    }
+
     fn named(&self, error: io::Error) -> io::Error {
         io::Error::new(error.kind(), format!("cannot write {:?}: {error}", self.path))
     }
@@ -83,7 +94,11 @@ impl Sink for Output {
     }
 
     fn append(&mut self, range: Range<usize>) -> io::Result<()> {
-        let written = self.probe.writing(range.len(), || self.file.write_all(&self.tail[range]));
+        let before = self.len;
+        self.len += range.len() as u64;
+        let written = self.probe.writing(range.len(), || {
+            (&self.file).write_all(&self.tail[range]).inspect(|()| self.spare_cache(before))
+        });
         written.map_err(|error| self.named(error))
     }
 
