@@ -252,7 +252,8 @@ impl<'a> Vigil<'a> {
         if !std::mem::replace(&mut self.has_rested, true) {
             self.span = process.wait_probe.resting(self.call);
         }
-        if idle < spin + process.patience.yielding && process.yielding.attempt(now) {
+        let spun = if process.is_oversubscribed { Duration::ZERO } else { spin };
+        if idle < spun + process.patience.yielding && process.yielding.attempt(now) {
             return false;
         }
         self.sleep(is_ready)
