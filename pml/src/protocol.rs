@@ -1,7 +1,8 @@
 //! Protocol interposition: one protocol may wrap the PML, to watch or to steer all that timing decides.
 //!
-//! With none selected the short paths test nothing more. Selecting one turns tests that they make anyway:
-//! a route has a sequel and perhaps no `inline_bound`, the unexpected queue is never clear, and a receive bears a mark.
+//! With none selected the short paths make one more test: whether a blocking receive had a wildcard. Otherwise a
+//! protocol turns tests that they make anyway: a route has a sequel and perhaps no `inline_bound`, the unexpected
+//! queue is never clear, and a receive bears a mark.
 
 use serde::{Deserialize, Serialize};
 
