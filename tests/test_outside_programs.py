@@ -55,6 +55,10 @@ def test_mpi4pys_subclasses_but_that_of_files(limpid, tmp_path, ranks):
     job.metrics.assert_carried()
 
 
+def test_sends_to_oneself_do_not_wait_for_fragments(limpid):
+    outside.mpi4py(limpid, 2, "test_p2p_obj", "-k", "testManyISendAndRecv", params=SMALLEST_LIMITS)
+
+
 @pytest.mark.long
 @RANKS
 def test_mpi4pys_whole_suite(limpid, ranks):
@@ -69,14 +73,6 @@ def test_imb_at_all_its_sizes(limpid, ranks, suite):
     outside.imb(limpid, ranks, suite, "-iter", 10, timeout=LONG)
 
 
-def mpi4py_as_far_as_mpi_promises(limpid, ranks, **how):
-    # It expects that of six like sends either all or none are buffered.
-    left_out = ["-x", "testManyISendAndRecv"]
-    # It expects one MPI_Win_test to succeed after a barrier, which can overtake by way of a third rank.
-    left_out += ["-x", "testStartCompletePostTest"] if ranks > 2 else []
-    return outside.mpi4py_suite(limpid, ranks, *left_out, **how)
-
-
 EVERY_PROGRAM = {
     # With 192-byte fragments, this is over 5,000 of them.
     "netpipe": partial(outside.netpipe, largest=1 << 20),
@@ -84,7 +80,7 @@ EVERY_PROGRAM = {
     **{program: partial(outside.scalapack, ranks=4, program=program) for program in outside.SCALAPACK},
     **{suite: partial(outside.imb, ranks=4, suite=suite) for suite in ("MPI1", "NBC", "RMA")},
     "blacs": outside.blacs,
-    "mpi4py": mpi4py_as_far_as_mpi_promises,
+    "mpi4py": outside.mpi4py_suite,
 }
 # Each name lists BTLs. With `sm` among several, the ranks are on two hosts; otherwise the BTLs share each pair.
 PATHS = ["sm", "tcp", "ofi", "sm+tcp", "sm+ofi", "tcp+ofi"]

@@ -20,7 +20,18 @@ impl Pml {
     #[inline(always)]
     pub fn progress_toward(&mut self, awaited: RequestId) -> bool {
         self.state.awaited = awaited;
-        self.poll_rails(0) | self.do_chores()
+        self.poll_rails(0) | (self.state.has_chores() && self.follow_up_polls())
+    }
+
+    /// Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
+    #[inline(never)]
+    fn follow_up_polls(&mut self) -> bool {
+        let (me, mut moved) = (self.state.me, false);
+        while self.state.endpoints.listed.contains(&me) && self.drain(me) {
+            self.poll_rails(0);
+            moved = true;
+        }
+        self.follow_up() | moved
     }
 
     /// Polls the rails from that one on, and says whether anything moved.
