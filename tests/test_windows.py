@@ -58,6 +58,15 @@ def test_wrong_calls_are_refused_and_change_nothing(limpid, flavor):
     run(limpid, 2, "sm", "errors", flavor)
 
 
+def test_a_free_that_reports_an_error_keeps_nobody_waiting(limpid):
+    run(limpid, 2, "sm", "refused_at_last", "dynamic")
+
+
+@pytest.mark.parametrize("btl", ["sm", "tcp"])
+def test_a_target_needs_nothing_of_an_origin_that_has_completed(limpid, btl):
+    run(limpid, 4, btl, "completed", "create", 50, params=outside.SMALLEST_LIMITS)
+
+
 @pytest.mark.parametrize("flavor", ["allocate", "alloc_mem", "create", "dynamic"])
 def test_a_neighbour_need_not_be_in_mpi(limpid, flavor):
     metrics = run(limpid, 2, "sm", "absent", flavor, params={"window_single_copy_min": 0})

@@ -261,6 +261,43 @@ static void errors(const char *flavor) {
     REFUSED(WIN, MPI_Win_fence(0, other));
 }
 
+/* Rank 0's last access is refused. The others leave MPI_Win_free without its calling that again. */
+static void refused_at_last(void) {
+    long one = 1;
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, win);
+    if (me == 0) MPI_Put(&one, 1, MPI_LONG, 1, at(1, lane(size)), 1, MPI_LONG, win);
+    CHECK(class_of(MPI_Win_free(&win)) == (me == 0 ? MPI_ERR_RMA_RANGE : MPI_SUCCESS));
+    MPI_Barrier(WORLD);
+    if (me > 0) return;
+    REFUSED(RMA_SYNC, MPI_Put(&one, 1, MPI_LONG, 1, at(1, 0), 1, MPI_LONG, win));
+    REFUSED(RMA_SYNC, MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win));
+    REFUSED(RMA_SYNC, MPI_Win_fence(0, win));
+    CHECK(MPI_Win_free(&win) == MPI_SUCCESS && win == MPI_WIN_NULL);
+}
+
+/* Rank 0 stays out of MPI from the end of its epoch until every target has seen that end, and made a file. */
+static void completed(void) {
+    MPI_Group all, origin, targets;
+    MPI_Win_get_group(win, &all);
+    MPI_Group_incl(all, 1, (int[]){0}, &origin);
+    MPI_Group_difference(all, origin, &targets);
+    if (me > 0) {
+        MPI_Win_post(origin, 0, win);
+        MPI_Win_wait(win);
+        CHECK(part[TICKETS] == rounds && fopen((char[]){'0' + me, 0}, "w"));
+        return;
+    }
+    long one = 1;
+    MPI_Win_start(targets, 0, win);
+    for (int round = 0; round < rounds; round++)
+        for (int rank = 1; rank < size; rank++)
+            MPI_Accumulate(&one, 1, MPI_LONG, rank, at(rank, TICKETS), 1, MPI_LONG, MPI_SUM, win);
+    MPI_Win_complete(win);
+    for (int rank = 1; rank < size; rank++)
+        while (access((char[]){'0' + rank, 0}, F_OK)) usleep(1000);
+}
+
 /* Rank 2 never does what rank 1 waits for. */
 static void stuck(int is_lock) {
     MPI_Group all, other;
@@ -287,8 +324,10 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "crossing")) crossing();
     else if (!strcmp(name, "absent")) absent();
     else if (!strcmp(name, "errors")) errors(flavor);
+    else if (!strcmp(name, "refused_at_last")) refused_at_last();
+    else if (!strcmp(name, "completed")) completed();
     else stuck(!strcmp(name, "held_lock"));
-    MPI_Win_free(&win);
+    if (win != MPI_WIN_NULL) MPI_Win_free(&win);
     MPI_Finalize();
     return 0;
 }

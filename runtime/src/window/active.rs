@@ -9,9 +9,12 @@ use super::flush::Depth;
 use super::signal::Signal;
 use super::{Epoch, State, Window};
 use crate::communicator::Group;
-use crate::error::{Subject, ensure};
+use crate::error::Subject;
 use crate::wait::Inquiry;
 use crate::{Error, Result};
+
+/// The most polls that a test of an epoch makes while they keep bringing messages.
+const POLLS_PER_TEST: usize = 16;
 
 impl Window {
     /// Completes every rank's accesses and, if `opens`, lets this rank access all others until the next fence.
@@ -28,7 +31,7 @@ impl Window {
     pub fn post(&self, origins: &Group, is_checked: bool) -> Result<()> {
         let ranks = self.ranks_of(origins)?;
         let (pml, state) = (&mut *self.process().pml(), &mut *self.state.lock());
-        ensure!(state.posted.is_none(), Subject::Epoch, "MPI_Win_post has not been ended by MPI_Win_wait");
+        state.ensure_not_posted()?;
         for &rank in ranks.iter().filter(|_| is_checked) {
             self.signal(pml, state, Signal::Posted, rank)?;
         }
@@ -56,16 +59,29 @@ impl Window {
         Ok(())
     }
 
+    /// Ends once the targets have been sent word of it, so that they need nothing more of this rank.
     pub async fn complete(&self) -> Result<()> {
+        let mut untold = Vec::new();
         {
             let (pml, state) = (&mut *self.process().pml(), &mut *self.state.lock());
             let not_started =
                 || Error::invalid(Subject::Epoch, format_args!("MPI_Win_start has not been called"));
             for rank in state.started.take().ok_or_else(not_started)? {
                 self.parts[rank.index()].enter(Epoch::None);
-                self.signal(pml, state, Signal::Completed, rank)?;
+                let is_message = self.signal(pml, state, Signal::Completed, rank)?;
+                untold.extend(Some(self.peer(rank)).filter(|&peer| is_message && pml.has_backlog(peer)));
             }
             pml.flush();
+        }
+        if !untold.is_empty() {
+            let told = self.process().until(|inquiry| {
+                untold.retain(|&peer| self.process().pml().has_backlog(peer));
+                if let Some(inquiry) = inquiry {
+                    untold.iter().for_each(|peer| inquiry.add(|| Some(Awaited::Transfer { peer: peer.0 })));
+                }
+                untold.is_empty().then_some(())
+            });
+            told.await;
         }
         self.settle_all(Depth::Local).await?;
         self.report_refusal()
@@ -79,6 +95,12 @@ impl Window {
 
     /// As [`wait`](Self::wait), but says whether the epoch has ended in place of waiting.
     pub fn test(&self) -> Result<bool> {
+        // Programs test just once after a barrier, and a rail may yield one message at a poll.
+        for _ in 0..POLLS_PER_TEST {
+            if !self.has_messages || !self.process().progress() {
+                break;
+            }
+        }
         let inquire = |inquiry: &mut Inquiry| {
             let state = &mut *self.state.lock();
             let mut absent = state.posted.clone().unwrap_or_default();

@@ -156,6 +156,8 @@ struct State {
     posted: Option<Vec<Rank>>,
     /// A target that has refused an access, which the next call that completes accesses reports.
     refuser: Option<Rank>,
+    /// The ranks have freed the window, and the program may still hold it because that ended in an error.
+    is_freed: bool,
     /// For a payload that must be packed before it is sent.
     packed: Vec<u8>,
 }
@@ -210,19 +212,21 @@ impl Window {
     /// Fails if this rank has an epoch open, other than one between fences.
     pub fn ensure_closed(&self) -> Result<()> {
         let state = self.state.lock();
-        state.ensure_not_accessing()?;
-        ensure!(state.posted.is_none(), Subject::Epoch, "MPI_Win_post has not been ended by MPI_Win_wait");
-        Ok(())
+        if state.is_freed { Ok(()) } else { state.ensure_not_accessing().and(state.ensure_not_posted()) }
     }
 
-    /// All ranks call it. Afterwards nobody reaches into this rank's memory.
+    /// All ranks call it. Afterwards nobody reaches into this rank's memory, even if it reports a refused access.
+    /// Calling it again then does nothing.
     pub async fn free(&self) -> Result<()> {
+        if std::mem::replace(&mut self.state.lock().is_freed, true) {
+            return Ok(());
+        }
+        self.is_fenced.store(false, Relaxed);
         self.settle_all(Depth::Remote).await?;
-        self.report_refusal()?;
         self.communicator.barrier().await?;
         self.process().until(|_| (!self.state.lock().is_attended).then_some(())).await;
         self.withdraw();
-        Ok(())
+        self.report_refusal()
     }
 
     #[inline(always)]
@@ -260,8 +264,21 @@ impl State {
         Ok(())
     }
 
+    fn ensure_not_posted(&self) -> Result<()> {
+        self.ensure_not_freed()?;
+        ensure!(self.posted.is_none(), Subject::Epoch, "MPI_Win_post has not been ended by MPI_Win_wait");
+        Ok(())
+    }
+
+    #[inline]
+    fn ensure_not_freed(&self) -> Result<()> {
+        ensure!(!self.is_freed, Subject::Epoch, "MPI_Win_free has been called, so no epoch can begin");
+        Ok(())
+    }
+
     #[inline]
     fn ensure_not_started(&self) -> Result<()> {
+        self.ensure_not_freed()?;
         ensure!(
             self.started.is_none(),
             Subject::Epoch,

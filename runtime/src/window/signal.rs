@@ -54,7 +54,8 @@ impl Window {
             .then(|| &self.signals.counters[to.place * self.signals.row + 2 * from.place + signal as usize])
     }
 
-    pub(super) fn signal(&self, pml: &mut Pml, state: &mut State, signal: Signal, to: Rank) -> Result<()> {
+    /// Says whether that took a message.
+    pub(super) fn signal(&self, pml: &mut Pml, state: &mut State, signal: Signal, to: Rank) -> Result<bool> {
         let part = &self.parts[to.index()];
         // The end of an epoch must not overtake its messages.
         let follows_messages = signal == Signal::Completed
@@ -64,10 +65,12 @@ impl Window {
             Some(counter) => {
                 counter.store(counter.load(Relaxed).wrapping_add(1), Release);
                 self.neighbours[part.place].ring();
-                Ok(())
+                Ok(false)
             }
-            None if signal == Signal::Posted => self.send(pml, to, Kind::Posted, &[], &[]),
-            None => self.send(pml, to, Kind::Complete, &[], &[]),
+            None => {
+                let kind = if signal == Signal::Posted { Kind::Posted } else { Kind::Complete };
+                self.send(pml, to, kind, &[], &[]).map(|()| true)
+            }
         }
     }
 
