@@ -1,9 +1,7 @@
 //! Pages as Prometheus text, and as series in a host's `metrics` recorder.
 
 use std::collections::HashSet;
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,7 +12,7 @@ use metrics_exporter_prometheus::formatting::{write_help_line, write_metric_line
 use crate::catalogue::{NODE_JOBS, NODE_UNREADABLE};
 use crate::lifetime::Lifetime;
 use crate::series::{Key, Table, Value};
-use crate::{Detail, Kind, Reader, Recorder, Snapshot, State};
+use crate::{Detail, Kind, Reader, Recorder, Snapshot, State, replace_file};
 
 /// What an endpoint or a metrics file shows.
 pub struct Exposition {
@@ -67,24 +65,6 @@ impl Exposition {
     pub fn write_file(&self, path: &Path) -> io::Result<()> {
         replace_file(path, self.text().as_bytes())
     }
-}
-
-/// Replaces a file in one step, so that no reader sees half of it. A device or pipe is simply written to.
-pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
-    if path.metadata().is_ok_and(|status| !status.is_file()) {
-        return std::fs::write(path, content);
-    }
-    replace_file_locked(&path.canonicalize().or_else(|_| std::path::absolute(path))?, content).map(drop)
-}
-
-/// Puts a new file at the absolute `path`. Where the file system has locks, it is locked from its first moment
-/// until the result is dropped.
-pub fn replace_file_locked(path: &Path, content: &[u8]) -> io::Result<File> {
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(content)?;
-    let _ = file.as_file().try_lock();
-    Ok(file.persist(path)?)
 }
 
 /// Uses the exporter's formatting without its recorder, which has no way to set a histogram's buckets or to

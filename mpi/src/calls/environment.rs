@@ -69,10 +69,6 @@ pub fn get_processor_name(caller: Caller, name: TextOut, resultlen: Out<u32>) ->
     resultlen.set(name.write_text(MAX_PROCESSOR_NAME.of(caller) as usize, system.nodename().to_bytes())?)
 }
 
-fn seconds(time: rustix::time::Timespec) -> f64 {
-    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
-}
-
 pub fn wtime() -> f64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it writes only to `now`. libc has found the kernel's fast path already; rustix would search.
@@ -82,7 +78,8 @@ pub fn wtime() -> f64 {
 }
 
 pub fn wtick() -> f64 {
-    seconds(rustix::time::clock_getres(rustix::time::ClockId::Monotonic))
+    let tick = rustix::time::clock_getres(rustix::time::ClockId::Monotonic);
+    tick.tv_sec as f64 + tick.tv_nsec as f64 * 1e-9
 }
 
 pub fn alloc_mem(size: Aint, _info: Option<&Info>, baseptr: AddressOut) -> Result {

@@ -20,6 +20,7 @@ pub mod info;
 pub mod operations;
 pub mod packing;
 pub mod point_to_point;
+pub mod probes;
 pub mod requests;
 pub mod statuses;
 pub mod tools;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use limpid::pml::datatype::Buffer;
-use limpid::pml::{self, Arrival, Envelope, Outgoing};
+use limpid::pml::{self, Envelope, Outgoing};
 use limpid::point_to_point::Plane;
 use limpid::process::Process;
 use limpid::request::{self as inner, Status as Ending};
@@ -28,7 +28,7 @@ fn outgoing(mode: Mode, dest: Rank, tag: Tag, comm: &Comm) -> Result<Option<Outg
 
 /// `None` for `MPI_PROC_NULL`.
 #[inline(always)]
-fn pattern(source: Rank, tag: Tag, comm: &Comm) -> Result<Option<Envelope>> {
+pub(super) fn pattern(source: Rank, tag: Tag, comm: &Comm) -> Result<Option<Envelope>> {
     const { assert!(Tag::ANY.0 as u32 == pml::Tag::ANY.0) };
     if tag.0 < Tag::ANY.0 {
         return fail!(ERR_TAG, "the tag of a receive is negative, and not MPI_ANY_TAG");
@@ -290,99 +290,6 @@ impl Exchange {
         };
         Ok(process.spawn(both)?.into())
     }
-}
-
-fn found(arrival: Arrival) -> Ending {
-    Ending::Received { arrival, room: usize::MAX }
-}
-
-/// Waits only if it is given a call's name, and says whether there was a message.
-fn look(call: Option<&'static str>, source: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result<bool> {
-    let ending = match pattern(source, tag, comm)? {
-        Some(pattern) => comm.process.probe(call, pattern).map(found),
-        None => Some(Ending::FromNobody),
-    };
-    ending.map_or(Ok(false), |ending| report(ending, status).map(|()| true))
-}
-
-pub fn probe(caller: Caller, source: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result {
-    look(Some(caller.name()), source, tag, comm, status).map(drop)
-}
-
-pub fn iprobe(source: Rank, tag: Tag, comm: &Comm, flag: Out<bool>, status: StatusOut) -> Result {
-    flag.set(look(None, source, tag, comm, status)?)
-}
-
-fn claim(
-    call: Option<&'static str>,
-    source: Rank,
-    tag: Tag,
-    comm: &Comm,
-    message: Out<Handle<Message>>,
-    status: StatusOut,
-) -> Result<bool> {
-    let (handle, ending) = match pattern(source, tag, comm)?.map(|pattern| comm.process.claim(call, pattern))
-    {
-        Some(Some((claimed, arrival))) => (Handle::insert(Message(Some(claimed)))?, found(arrival)),
-        Some(None) => return message.set(Handle::NULL).map(|()| false),
-        None => (Handle::new(MESSAGE_NO_PROC.mpich), Ending::FromNobody),
-    };
-    message.set(handle)?;
-    report(ending, status).map(|()| true)
-}
-
-pub fn mprobe(
-    caller: Caller,
-    source: Rank,
-    tag: Tag,
-    comm: &Comm,
-    message: Out<Handle<Message>>,
-    status: StatusOut,
-) -> Result {
-    claim(Some(caller.name()), source, tag, comm, message, status).map(drop)
-}
-
-pub fn improbe(
-    source: Rank,
-    tag: Tag,
-    comm: &Comm,
-    flag: Out<bool>,
-    message: Out<Handle<Message>>,
-    status: StatusOut,
-) -> Result {
-    flag.set(claim(None, source, tag, comm, message, status)?)
-}
-
-fn receive_claimed(buffer: Buffer, message: InOut<Handle<Message>>) -> Result<inner::Request> {
-    let handle = message.get()?;
-    let request = match handle.object("message")?.0 {
-        Some(claimed) => process()?.receive_claimed(claimed, buffer)?,
-        None => inner::Request::FROM_NOBODY,
-    };
-    handle.remove();
-    message.set(Handle::NULL).map(|()| request)
-}
-
-pub fn mrecv(
-    caller: Caller,
-    buf: RecvBuffer,
-    count: Count,
-    datatype: &Datatype,
-    message: InOut<Handle<Message>>,
-    status: StatusOut,
-) -> Result {
-    let request = receive_claimed(buf.buffer(count, datatype)?, message)?;
-    report(process()?.wait_for(caller.name(), request)?, status)
-}
-
-pub fn imrecv(
-    buf: RecvBuffer,
-    count: Count,
-    datatype: &Datatype,
-    message: InOut<Handle<Message>>,
-    request: Out<Handle<Request>>,
-) -> Result {
-    request.set(receive_claimed(buf.buffer(count, datatype)?, message)?.into())
 }
 
 /// The address and size that the user attached. Only the size matters to the runtime.

@@ -123,8 +123,8 @@ pub fn exchange_nodes(wireup: &Wireup, card: &[u8]) -> Result<Nodes, Error> {
 fn fetch<T: Pod>(wireup: &Wireup, rank: u32, key: &str) -> Result<(T, Vec<u8>), Error> {
     let record = wireup.get(rank, key)?.unwrap_or_default();
     let (head, rest) =
-        record.split_at_checked(size_of::<T>()).ok_or_else(|| Error::Record { rank, key: key.to_owned() })?;
-    Ok((bytemuck::pod_read_unaligned(head), rest.to_owned()))
+        limpid_pml::split(&record).ok_or_else(|| Error::Record { rank, key: key.to_owned() })?;
+    Ok((head, rest.to_owned()))
 }
 
 /// Each rank's node, and whether some kernel runs more ranks than it has given them cores.

@@ -1,0 +1,101 @@
+//! Probes and matched receives.
+
+use limpid::pml::Arrival;
+use limpid::pml::datatype::Buffer;
+use limpid::request::{self as inner, Status as Ending};
+
+use super::point_to_point::pattern;
+use super::prelude::*;
+
+fn found(arrival: Arrival) -> Ending {
+    Ending::Received { arrival, room: usize::MAX }
+}
+
+/// Waits only if it is given a call's name, and says whether there was a message.
+fn look(call: Option<&'static str>, source: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result<bool> {
+    let ending = match pattern(source, tag, comm)? {
+        Some(pattern) => comm.process.probe(call, pattern).map(found),
+        None => Some(Ending::FromNobody),
+    };
+    ending.map_or(Ok(false), |ending| report(ending, status).map(|()| true))
+}
+
+pub fn probe(caller: Caller, source: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result {
+    look(Some(caller.name()), source, tag, comm, status).map(drop)
+}
+
+pub fn iprobe(source: Rank, tag: Tag, comm: &Comm, flag: Out<bool>, status: StatusOut) -> Result {
+    flag.set(look(None, source, tag, comm, status)?)
+}
+
+fn claim(
+    call: Option<&'static str>,
+    source: Rank,
+    tag: Tag,
+    comm: &Comm,
+    message: Out<Handle<Message>>,
+    status: StatusOut,
+) -> Result<bool> {
+    let (handle, ending) = match pattern(source, tag, comm)?.map(|pattern| comm.process.claim(call, pattern))
+    {
+        Some(Some((claimed, arrival))) => (Handle::insert(Message(Some(claimed)))?, found(arrival)),
+        Some(None) => return message.set(Handle::NULL).map(|()| false),
+        None => (Handle::new(MESSAGE_NO_PROC.mpich), Ending::FromNobody),
+    };
+    message.set(handle)?;
+    report(ending, status).map(|()| true)
+}
+
+pub fn mprobe(
+    caller: Caller,
+    source: Rank,
+    tag: Tag,
+    comm: &Comm,
+    message: Out<Handle<Message>>,
+    status: StatusOut,
+) -> Result {
+    claim(Some(caller.name()), source, tag, comm, message, status).map(drop)
+}
+
+pub fn improbe(
+    source: Rank,
+    tag: Tag,
+    comm: &Comm,
+    flag: Out<bool>,
+    message: Out<Handle<Message>>,
+    status: StatusOut,
+) -> Result {
+    flag.set(claim(None, source, tag, comm, message, status)?)
+}
+
+fn receive_claimed(buffer: Buffer, message: InOut<Handle<Message>>) -> Result<inner::Request> {
+    let handle = message.get()?;
+    let request = match handle.object("message")?.0 {
+        Some(claimed) => process()?.receive_claimed(claimed, buffer)?,
+        None => inner::Request::FROM_NOBODY,
+    };
+    handle.remove();
+    message.set(Handle::NULL).map(|()| request)
+}
+
+pub fn mrecv(
+    caller: Caller,
+    buf: RecvBuffer,
+    count: Count,
+    datatype: &Datatype,
+    message: InOut<Handle<Message>>,
+    status: StatusOut,
+) -> Result {
+    let request = receive_claimed(buf.buffer(count, datatype)?, message)?;
+    report(process()?.wait_for(caller.name(), request)?, status)
+}
+
+pub fn imrecv(
+    buf: RecvBuffer,
+    count: Count,
+    datatype: &Datatype,
+    message: InOut<Handle<Message>>,
+    request: Out<Handle<Request>>,
+) -> Result {
+    request.set(receive_claimed(buf.buffer(count, datatype)?, message)?.into())
+}
