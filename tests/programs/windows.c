@@ -214,6 +214,7 @@ static void errors(const char *flavor) {
     MPI_Op_create(nothing, 1, &op);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     REFUSED(RMA_SYNC, MPI_Put(values, 1, MPI_LONG, next, start, 1, MPI_LONG, win));
+    REFUSED(RMA_SYNC, MPI_Accumulate(values, 1, MPI_LONG, next, start, 1, MPI_LONG, MPI_SUM, win));
     REFUSED(RMA_SYNC, MPI_Win_unlock(next, win));
     REFUSED(RMA_SYNC, MPI_Win_unlock_all(win));
     REFUSED(RMA_SYNC, MPI_Win_flush(next, win));
@@ -239,6 +240,8 @@ static void errors(const char *flavor) {
         values[0] = 1;
         REFUSED(RMA_RANGE, MPI_Put(values, count, MPI_LONG, next, end - 8, count, MPI_LONG, win) ?: MPI_Win_flush(next, win));
         REFUSED(RMA_RANGE, MPI_Get(values, count, MPI_LONG, next, start - 8, count, MPI_LONG, win) ?: MPI_Win_flush(next, win));
+        REFUSED(RMA_RANGE, MPI_Accumulate(values, count, MPI_LONG, next, end - 8, count, MPI_LONG, MPI_SUM, win) ?: MPI_Win_flush(next, win));
+        REFUSED(RMA_RANGE, MPI_Fetch_and_op(values + 1, values, MPI_LONG, next, start - 8, MPI_SUM, win) ?: MPI_Win_flush(next, win));
         CHECK(values[0] == 1);
     }
     CHECK(MPI_Put(values, 1, MPI_LONG, MPI_PROC_NULL, -1, 1, MPI_LONG, win) == MPI_SUCCESS);

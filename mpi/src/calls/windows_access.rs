@@ -8,6 +8,7 @@ use limpid::window::{Action, Operation};
 use super::prelude::*;
 
 /// The memory that a call names at its target: the rank, the displacement, the count and the datatype.
+#[derive(Clone, Copy)]
 struct Target<'a>(Rank, Aint, Count, &'a Datatype);
 
 /// The request of a call whose name starts with `MPI_R`.
@@ -26,7 +27,7 @@ fn perform(caller: Caller, action: Action<'_>, target: Target<'_>, win: &Win, re
 }
 
 /// With `MPI_NO_OP` the origin's arguments are ignored, and may be null.
-#[inline(always)]
+#[inline(never)]
 fn combine(
     caller: Caller,
     (address, count, datatype): (SendBuffer, Count, Handle<Datatype>),
@@ -48,6 +49,27 @@ fn combine(
         win,
         request,
     )
+}
+
+/// The commonest case of [`combine`], with `origin` of the target's count and type. Says whether it was that.
+#[inline(always)]
+fn combine_plain(
+    origin: SendBuffer,
+    result: Option<RecvBuffer>,
+    target: Target<'_>,
+    op: &Op,
+    win: &Win,
+) -> bool {
+    let Target(rank, displacement, count, datatype) = target;
+    let (Op::Predefined(op), Some(element), Some(operand)) =
+        (op, datatype.inner.as_predefined(), origin.plain(count, datatype))
+    else {
+        return false;
+    };
+    let (place, into) = ((rank.into(), displacement, operand.len()), result.map(|result| result.address));
+    result.is_none_or(|result| result.plain(count, datatype).is_some())
+        // SAFETY: the caller of the MPI function vouches for both buffers, which are plain.
+        && unsafe { win.accumulate_plain(place, (op, element), origin.address, into) }
 }
 
 #[inline(always)]
@@ -140,6 +162,10 @@ pub fn accumulate(
     win: &Win,
 ) -> Result {
     let target = Target(target_rank, target_disp, target_count, target_datatype);
+    let is_alike = origin_datatype == target_datatype.handle && origin_count == target_count;
+    if is_alike && combine_plain(origin_addr, None, target, op, win) {
+        return Ok(());
+    }
     combine(caller, (origin_addr, origin_count, origin_datatype), None, target, op, win, None)
 }
 
@@ -212,7 +238,11 @@ pub fn fetch_and_op(
     op: &Op,
     win: &Win,
 ) -> Result {
-    let (target, result) = (Target(target_rank, target_disp, 1, datatype), result_addr.buffer(1, datatype)?);
+    let target = Target(target_rank, target_disp, 1, datatype);
+    if combine_plain(origin_addr, Some(result_addr), target, op, win) {
+        return Ok(());
+    }
+    let result = result_addr.buffer(1, datatype)?;
     combine(caller, (origin_addr, 1, datatype.handle), Some(result), target, op, win, None)
 }
 

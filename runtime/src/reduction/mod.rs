@@ -128,12 +128,16 @@ impl Op {
     /// The code that applies it to `datatype` on this processor.
     #[inline(always)]
     pub fn kernel(&self, datatype: &Datatype) -> Result<Kernel, OpError> {
-        if let Some(element) = datatype.element()
-            && let Some(code) = arithmetic::select(self, element)
-        {
-            return Ok(Kernel { unit: element.size(), code: Code::Loop(code) });
+        match datatype.element().and_then(|element| self.arithmetic(element)) {
+            Some(kernel) => Ok(kernel),
+            None => self.other_kernel(datatype),
         }
-        self.other_kernel(datatype)
+    }
+
+    /// The commonest case of [`kernel`](Self::kernel): arithmetic that the standard defines for `element`.
+    #[inline(always)]
+    pub fn arithmetic(&self, element: Predefined) -> Option<Kernel> {
+        Some(Kernel { code: Code::Loop(arithmetic::select(self, element)?), unit: element.size() })
     }
 
     #[inline(never)]

@@ -158,9 +158,14 @@ impl Window {
     }
 
     #[inline(always)]
+    pub(super) fn may_access(&self, part: &Part) -> bool {
+        part.epoch() != Epoch::None || self.is_fenced.load(Relaxed)
+    }
+
+    #[inline(always)]
     fn check(&self, part: &Part, operation: &Operation<'_>) -> Result<Checked> {
         let Operation { action, rank, displacement, count, datatype, .. } = *operation;
-        if part.epoch() == Epoch::None && !self.is_fenced.load(Relaxed) {
+        if !self.may_access(part) {
             return Err(no_epoch(rank));
         }
         let beyond = move || outside(part, rank, displacement, count, datatype);
