@@ -48,6 +48,11 @@ impl Tasks {
         threads == Threads::Multiple && self.alive.load(Relaxed) > 0
     }
 
+    #[cfg(fuzzing)]
+    pub(crate) fn clear(&self) {
+        self.change(VecDeque::clear);
+    }
+
     fn change<T>(&self, change: impl FnOnce(&mut VecDeque<(Request, Job)>) -> T) -> T {
         let mut queue = self.queue.lock();
         let result = change(&mut queue);

@@ -8,7 +8,7 @@ mod channel;
 pub mod frame;
 pub mod handshake;
 mod inlet;
-mod interface;
+pub mod interface;
 mod loan;
 mod outbox;
 mod rail;

@@ -92,6 +92,13 @@ impl Window {
         self.probe.freed();
     }
 
+    /// Lets go of a window that cannot be freed, and so of its process.
+    #[cfg(fuzzing)]
+    pub fn abandon(&self) {
+        self.withdraw();
+        self.process().tasks.clear();
+    }
+
     #[inline]
     fn head(&self, to: Rank) -> Head {
         Head { window: self.communicator.targets[to.index()].context().0, source: self.communicator.rank.0 }

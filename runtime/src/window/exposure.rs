@@ -50,7 +50,7 @@ impl Exposure {
 
     #[inline]
     fn covers(&mut self, start: usize, len: usize) -> bool {
-        let end = start.saturating_add(len);
+        let Some(end) = start.checked_add(len) else { return false };
         self.recent.start <= start && end <= self.recent.end || self.search(start, end)
     }
 
@@ -65,18 +65,28 @@ impl Exposure {
         true
     }
 
+    fn covers_element(&mut self, address: usize, datatype: &Datatype) -> bool {
+        let (bounds, mut is_covered) = (datatype.true_bounds(), true);
+        if !self.covers(address.wrapping_add_signed(bounds.lower), bounds.extent() as usize) {
+            datatype.for_each_run(1, &mut |at, run| {
+                is_covered &= self.covers(address.wrapping_add_signed(at), run)
+            });
+        }
+        is_covered
+    }
+
     /// The first `len` packed bytes of elements of `datatype` at `address`, if they are all exposed.
     pub fn locate(&mut self, address: usize, len: usize, datatype: &Datatype) -> Option<Buffer> {
         let count = len.div_ceil(datatype.size().max(1));
-        let span = datatype.span(count).ok()?;
+        let span = datatype.packed_size(count).and(datatype.span(count)).ok()?;
         let is_checked = |(at, bytes, of): &(_, _, _)| (*at, *bytes, of) == (address, len, datatype);
         if !self.covers(address.wrapping_add_signed(span.lower), span.extent() as usize)
             && !self.checked.as_ref().is_some_and(is_checked)
         {
-            let mut is_covered = true;
-            datatype.for_each_run(count, &mut |at, run| {
-                is_covered &= self.covers(address.wrapping_add_signed(at), run)
-            });
+            // One at a time, so that the work is bounded by the memory exposed, whatever `len` is.
+            let distinct = if datatype.extent() == 0 { 1 } else { count as isize };
+            let place = |number: isize| address.wrapping_add_signed(number.wrapping_mul(datatype.extent()));
+            let is_covered = (0..distinct).all(|number| self.covers_element(place(number), datatype));
             self.checked = Some(is_covered.then(|| (address, len, datatype.clone()))?);
         }
         // SAFETY: whoever exposed these bytes vouched for them.

@@ -13,15 +13,13 @@ use limpid_telemetry::{Awaited, Path};
 
 use super::access::{Action, Checked, Operation, pair};
 use super::signal::Unheeded;
-use super::wire::{self, Access, Head, Kind};
+use super::wire::{self, Access, Head, Kind, PIECE};
 use super::{Epoch, State, Window};
 use crate::Result;
 use crate::point_to_point::Plane;
 use crate::reduction::Op;
 use crate::request::{Request, Status};
 
-/// Pieces no larger than this let the target apply one while the origin writes the next.
-const PIECE: usize = 16 << 10;
 /// What a message in flight costs beyond its payload.
 const OVERHEAD: usize = 192;
 /// The limit on bytes in flight is kept in this many instalments, each confirmed by a flush.
@@ -251,7 +249,7 @@ impl Window {
                 outbound.ended.fetches += 1;
                 self.end(request);
             }
-            Kind::Flushed => outbound.ended.flushes += 1,
+            Kind::Flushed if outbound.ended.flushes < outbound.started.flushes => outbound.ended.flushes += 1,
             Kind::Granted => (outbound.is_granted, outbound.holder) = (true, None),
             Kind::Holder => outbound.holder = Some(wire::split(bytes)?.0),
             Kind::Refused => state.refuser = Some(from),

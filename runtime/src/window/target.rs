@@ -17,7 +17,7 @@ use super::wire::{self, Access, Kind};
 use super::{State, Window};
 use crate::Result;
 use crate::point_to_point::Plane;
-use crate::reduction::Op;
+use crate::reduction::{Kernel, Op};
 
 /// All that this rank keeps about one origin.
 #[derive(Default)]
@@ -153,7 +153,7 @@ impl Window {
             return Some(());
         };
         let (start, piece) = (access.start as usize, access.piece as usize);
-        (start.checked_add(piece)? <= memory.len()).then_some(())?;
+        (piece <= wire::PIECE && start.checked_add(piece)? <= memory.len()).then_some(())?;
         let fetched = if is_fetch { self.reply(replies, from, Kind::Fetched, piece) } else { &mut [] };
         match kind {
             Kind::Put if payload.len() == piece => memory.unpack(start, payload),
@@ -163,9 +163,11 @@ impl Window {
             }
             Kind::Accumulate | Kind::GetAccumulate => {
                 let element = Datatype::predefined(*Predefined::ALL.get(usize::from(access.element))?);
+                let is_whole =
+                    |kernel: &Kernel| payload.len() == piece && piece.is_multiple_of(kernel.unit());
                 let kernel = match wire::OPS.get(usize::from(access.op))? {
                     Op::NoOp => None,
-                    op => Some(resolve(op, &element).ok().filter(|_| payload.len() == piece)?),
+                    op => Some(resolve(op, &element).ok().filter(is_whole)?),
                 };
                 // SAFETY: both outlive their use here, and the operand is only read.
                 let (operand, result) = unsafe {

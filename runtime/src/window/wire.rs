@@ -4,6 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 use limpid_btl::Framework;
 use limpid_pml::Tag;
+pub use limpid_pml::split;
 
 use crate::reduction::Op;
 
@@ -71,6 +72,8 @@ pub struct Head {
     pub source: u32,
 }
 
+/// Pieces no larger than this let the target apply one while the origin writes the next.
+pub const PIECE: usize = 16 << 10;
 /// The datatypes of each origin that a target remembers.
 pub const SLOTS: usize = 8;
 /// In place of a slot: the encoding goes on in the next message.
@@ -102,10 +105,3 @@ pub static OPS: [Op; 14] = {
         MaxLoc, MinLoc,
     ]
 };
-
-/// A header and what follows it, or `None` if the message is too short.
-#[inline]
-pub fn split<H: Pod>(bytes: &[u8]) -> Option<(H, &[u8])> {
-    let (header, rest) = bytes.split_at_checked(size_of::<H>())?;
-    Some((bytemuck::pod_read_unaligned(header), rest))
-}

@@ -70,6 +70,13 @@ pub fn start(recorder: &Recorder, limits: Limits) {
     }
 }
 
+/// Reads the variables that [`start`] reads, and starts nothing.
+#[cfg(fuzzing)]
+pub fn read_environment(recorder: &Recorder) {
+    _ = Log::open(0);
+    _ = Collector::open(&recorder.snapshot().process).map(|sink| sink.as_ref().map(outlet::Sink::batching));
+}
+
 /// Ends the spans that are open and delivers all, within the flush timeout. Later spans are not recorded.
 pub fn finish() {
     if let Some((pid, subscriber)) = INSTALLED.get()
