@@ -128,27 +128,29 @@ pub unsafe fn touch(start: *const u8, len: usize) {
 /// Starts to fetch each page of a range that is about to be copied. The processor's own prefetching stops at the
 /// end of a page, and would wait there for the next one's address and first lines.
 #[inline]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub fn foresee(start: *const u8, len: usize) {
+    const PAGE: usize = 4096;
+    for page in (start.addr().next_multiple_of(PAGE)..start.addr() + len).step_by(PAGE) {
+        (0..4).for_each(|line| prefetch(start.with_addr(page + line * LINE)));
+    }
+}
+
+/// Starts to fetch the line that holds `byte`.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch(byte: *const u8) {
     #[cfg(target_arch = "x86_64")]
-    for page in (start.addr().next_multiple_of(x86::PAGE)..start.addr() + len).step_by(x86::PAGE) {
-        (0..4).for_each(|line| x86::prefetch(start.with_addr(page + line * LINE)));
+    // SAFETY: a prefetch of any address is harmless.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(byte.cast())
     }
 }
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256i, _MM_HINT_T1, _mm_prefetch, _mm256_loadu_si256, _mm256_storeu_si256};
+    use std::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
 
     use super::LINE;
-
-    pub const PAGE: usize = 4096;
-
-    #[inline(always)]
-    pub fn prefetch(line: *const u8) {
-        // SAFETY: a prefetch of any address is harmless.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
-    }
 
     /// Only AMD has SSE4a.
     #[inline]
