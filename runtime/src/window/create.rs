@@ -73,7 +73,8 @@ impl Card {
         let ((flavor, base, size), rings) = (memory.describe(), process.shares_windows());
         let shares = has_neighbours && (rings || flavor == Flavor::Shared);
         let offered = base.filter(|_| shares && size > 0);
-        let in_heap = offered.and_then(|base| heap::find(base, size));
+        let in_heap = offered.and_then(|base| heap::locate(base, size));
+        let in_heap = in_heap.map(|(allocation, start)| (allocation.heap, allocation.offset + start));
         let flag = |holds: bool, flag| if holds { flag } else { 0 };
         Self {
             size: size as u64,

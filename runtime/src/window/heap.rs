@@ -22,8 +22,17 @@ struct Block {
     offset: usize,
 }
 
+/// Where another process finds a block.
+#[derive(Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Allocation {
+    pub heap: RegionName,
+    pub offset: usize,
+    pub size: usize,
+}
+
 struct Heap {
-    backing: Option<Backing>,
+    backing: Option<(Backing, RegionName)>,
     /// The offset of the next block. The file is sparse, so none is used twice.
     end: usize,
     /// By address.
@@ -46,7 +55,7 @@ pub(super) fn node_memory() -> usize {
 
 impl Heap {
     fn grow(&mut self, size: usize) -> io::Result<Block> {
-        let backing = match &mut self.backing {
+        let (backing, _) = match &mut self.backing {
             Some(backing) => backing,
             absent => {
                 static HANDLERS: Once = Once::new();
@@ -54,7 +63,9 @@ impl Heap {
                 HANDLERS.call_once(|| unsafe {
                     libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
                 });
-                absent.insert(Backing::create()?)
+                let backing = Backing::create()?;
+                let name = backing.name()?;
+                absent.insert((backing, name))
             }
         };
         let block = Block { region: backing.map_range(self.end, size)?, offset: self.end };
@@ -135,15 +146,18 @@ pub unsafe fn free(start: *mut u8) -> bool {
         || spares.iter().map(|spare| spare.region.size()).sum::<usize>() > SPARE_BYTES
     {
         let Block { region, offset } = spares.remove(0);
-        backing.iter().for_each(|backing| backing.release(offset, region.size()));
+        backing.iter().for_each(|(backing, _)| backing.release(offset, region.size()));
     }
     true
 }
 
-/// Where another process finds `size` bytes at `address`, if they lie in one block.
-pub(super) fn find(address: usize, size: usize) -> Option<(RegionName, usize)> {
+/// The block that holds `size` bytes at `address`, and where in it they start.
+pub(crate) fn locate(address: usize, size: usize) -> Option<(Allocation, usize)> {
     let heap = heap();
-    let (&start, block) = heap.blocks.range(..=address).next_back()?;
-    ((address - start).checked_add(size)? <= block.region.size()).then_some(())?;
-    Some((heap.backing.as_ref()?.name().ok()?, block.offset + (address - start)))
+    let (&start, Block { region, offset }) = heap.blocks.range(..=address).next_back()?;
+    ((address - start).checked_add(size)? <= region.size()).then_some(())?;
+    Some((
+        Allocation { heap: heap.backing.as_ref()?.1, offset: *offset, size: region.size() },
+        address - start,
+    ))
 }
