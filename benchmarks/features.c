@@ -1,4 +1,5 @@
-/* Times datatypes, communicators, windows and threads: features CASE SIZE. Prints "VALUE UNIT"; exits 3 on wrong data. */
+/* Times datatypes, communicators, collectives, windows and threads: features CASE SIZE.
+   Prints "VALUE UNIT"; exits 3 on wrong data. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stddef.h>
@@ -131,6 +132,37 @@ static void wildcards(void) {
     MPI_Barrier(WORLD);
 }
 
+/* Each of these starts a collective on blocks of SIZE bytes, and gives what the last word of the result must be. */
+static int ranks, *given, *got;
+static MPI_Request started;
+static int ibarrier(int turn) { return MPI_Ibarrier(WORLD, &started), 0; }
+static int ibcast(int turn) { return MPI_Ibcast(rank ? got : given, count, MPI_INT, 0, WORLD, &started), rank ? turn : 0; }
+static int iallreduce(int turn) { return MPI_Iallreduce(given, got, count, MPI_INT, MPI_SUM, WORLD, &started), turn * ranks; }
+static int ialltoall(int turn) { return MPI_Ialltoall(given, count, MPI_INT, got, count, MPI_INT, WORLD, &started), turn; }
+static int (*start)(int turn);
+
+/* Each rank writes to every cache line that it sends, as an application would. */
+static void start_and_wait(void) {
+    static int turn;
+    int blocks = start == ialltoall ? ranks : start == ibcast ? rank == 0 : 1;
+    turn = turn % 1000 + 1;
+    for (int block = 0; block < blocks; block++)
+        for (int at = (count - 1) % 16; at < count; at += 16) given[block * count + at] = turn;
+    int expected = start(turn);
+    MPI_Wait(&started, MPI_STATUS_IGNORE);
+    require(got[count - 1] == expected);
+}
+
+/* `memory` is "-allocated" for the library's, or empty for malloc's. */
+static double immediate(int (*each)(int), const char *memory) {
+    MPI_Comm_size(WORLD, &ranks);
+    start = each, count = size / sizeof(int), got = calloc(ranks, size);
+    if (*memory) MPI_Alloc_mem(ranks * size, MPI_INFO_NULL, &given);
+    else given = malloc(ranks * size);
+    memset(given, 0, ranks * size);
+    return microseconds(start_and_wait);
+}
+
 static MPI_Win window;
 static void put(void) { ++*data, MPI_Put(data, size, MPI_BYTE, 1, 0, size, MPI_BYTE, window); }
 static void get(void) { *data = 0, MPI_Get(data, size, MPI_BYTE, 1, 0, size, MPI_BYTE, window); }
@@ -199,6 +231,10 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "split")) value = microseconds(split);
     else if (!strcmp(name, "waitany")) value = microseconds(any) / size;
     else if (!strcmp(name, "wildcards")) value = microseconds(wildcards) / size;
+    else if (!strcmp(name, "ibarrier")) value = immediate(ibarrier, "");
+    else if (!strcmp(name, "ibcast")) value = immediate(ibcast, "");
+    else if (!strcmp(name, "iallreduce")) value = immediate(iallreduce, "");
+    else if (!strncmp(name, "ialltoall", 9)) value = immediate(ialltoall, name + 9);
     else if (!strncmp(name, "put-", 4)) value = one_sided(put, name + 4);
     else if (!strncmp(name, "get-", 4)) value = one_sided(get, name + 4);
     else if (!strncmp(name, "add-", 4)) value = one_sided(add, name + 4);
