@@ -89,6 +89,8 @@ JOB = board("job", "Job", "One job: its totals, its stragglers and its queues.",
                total("limpid_collective_board_refusals_total", name="refused")),
         figure("Board memory", BYTES, "Shared memory for collectives at its peak.",
                total("limpid_collective_board_bytes")),
+        figure("Lent", BYTES, "Blocks that were copied just once, since they lay in memory from MPI_Alloc_mem.",
+               total("limpid_collective_lent_bytes_total")),
     ]],
     "Matching and flow control": [[
         graph("Unexpected memory", BYTES, "Held for messages that came before their receives, and the budget.",

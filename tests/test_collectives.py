@@ -80,6 +80,25 @@ def test_short_and_long_blocks_mix_at_a_board(limpid, ranks):
     case(limpid, ranks, "ragged", BOARD).metrics.assert_carried(btl="sm")
 
 
+@pytest.mark.parametrize("ranks", [2, 5])
+@pytest.mark.parametrize("name", ["lent", "lent_by_some", "declined"])
+def test_long_blocks_in_the_librarys_memory_are_lent(limpid, ranks, name):
+    job, spans = traced(limpid, ranks, limpid.compile("collective_cases.c"), name, params=BOARD)
+    job.metrics.assert_carried(btl="sm")
+    # Three times each of scatter, gather, alltoall and alltoallv.
+    everything = 3 * 100_004 * (ranks - 1) * (2 + 2 * ranks)
+    lent = job.metrics.total("limpid_collective_lent_bytes_total")
+    assert lent == everything if name == "lent" else 0 < lent < everything
+    assert everything <= job.metrics.total("limpid_btl_sent_bytes_total") < everything + 1000
+    assert {span.rank for span in named(spans, "declined_loan")} == ({0} if name == "declined" else set())
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("name", ["vast", "openers"])
+def test_results_hold_beyond_the_caches_and_whoever_leaves_a_barrier_first(limpid, ranks, name):
+    case(limpid, ranks, name, BOARD).metrics.assert_carried(btl="sm")
+
+
 @BOTH_PATHS
 def test_bytes_count_once_for_each_destination(limpid, path):
     metrics = case(limpid, 2, "megabytes", path).metrics

@@ -106,6 +106,8 @@ groups! {
         bytes: Gauge "limpid_collective_board_bytes" "The shared memory that those communicators hold.",
         refusals: Counter "limpid_collective_board_refusals_total"
             "Times that a busy communicator was refused shared memory, and kept to messages.",
+        lent: Counter "limpid_collective_lent_bytes_total"
+            "Bytes that collectives copied just once, straight from memory that came from MPI_Alloc_mem.",
     }
     Waits [] {
         waited: Counter "limpid_wait_seconds_total" "Time that ranks spent waiting in MPI calls.",

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -252,11 +253,83 @@ static void ragged(void) {
     }
 }
 
+/* A scatter, a gather and two alltoalls of long blocks, from memory that is new each time. */
+static void trade(int is_allocated) {
+    enum { COUNT = 25001 };
+    int *given, *got = malloc(size * COUNT * sizeof *got), counts[size], places[size];
+    REPEAT(size) counts[turn] = COUNT, places[turn] = turn * COUNT;
+    REPEAT(12) {
+        MPI_Aint bytes = (size * COUNT + 1) * sizeof *given << turn / 2;
+        if (is_allocated) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &given);
+        else given = malloc(bytes);
+        int *data = given + 1, root = turn % size;
+        for (int at = 0; at < size * COUNT; at++) data[at] = turn + rank * size * COUNT + at;
+        if (turn % 4 == 0) MPI_Scatter(data, COUNT, MPI_INT, got, COUNT, MPI_INT, root, WORLD);
+        if (turn % 4 == 1) MPI_Gather(data, COUNT, MPI_INT, got, COUNT, MPI_INT, root, WORLD);
+        if (turn % 4 == 2) MPI_Alltoall(data, COUNT, MPI_INT, got, COUNT, MPI_INT, WORLD);
+        if (turn % 4 == 3) MPI_Alltoallv(data, counts, places, MPI_INT, got, counts, places, MPI_INT, WORLD);
+        /* It is the program's again as soon as the call returns. */
+        memset(data, 0, size * COUNT * sizeof *data);
+        int blocks = turn % 4 == 0 ? 1 : turn % 4 == 1 && rank != root ? 0 : size;
+        for (int at = 0; at < blocks * COUNT; at++) {
+            int from = turn % 4 == 0 ? root : at / COUNT, to = turn % 4 == 1 ? 0 : rank;
+            REQUIRE(got[at] == turn + (from * size + to) * COUNT + at % COUNT);
+        }
+        if (is_allocated) MPI_Free_mem(given);
+        else free(given);
+    }
+}
+static void lent(void) { trade(1); }
+static void lent_by_some(void) { trade(rank > 0); }
+
+/* The first rank can open no other's memory. */
+static void declined(void) {
+    void *first;
+    MPI_Barrier(WORLD), MPI_Alloc_mem(1, MPI_INFO_NULL, &first);
+    if (rank == 0) setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+    trade(1);
+}
+
+/* Too much for the caches, at odd addresses. */
+static void vast(void) {
+    enum { COUNT = 2200001 };
+    int *given = (int *)malloc((size * COUNT + 1) * sizeof *given) + 1, *got = (int *)calloc(size * COUNT + 4, sizeof *got) + 3;
+    int sum = size * (size - 1) / 2;
+    REPEAT(size * COUNT) given[turn] = turn + rank;
+    MPI_Alltoall(given, COUNT, MPI_INT, got, COUNT, MPI_INT, WORLD);
+    REPEAT(size * COUNT) REQUIRE(got[turn] == rank * COUNT + turn % COUNT + turn / COUNT);
+    MPI_Allgather(given, COUNT, MPI_INT, got, COUNT, MPI_INT, WORLD);
+    REPEAT(size * COUNT) REQUIRE(got[turn] == turn % COUNT + turn / COUNT);
+    MPI_Allreduce(given, got, COUNT, MPI_INT, MPI_SUM, WORLD);
+    REPEAT(COUNT) REQUIRE(got[turn] == size * turn + sum);
+    MPI_Reduce_scatter_block(given, got, COUNT, MPI_INT, MPI_SUM, WORLD);
+    REPEAT(COUNT) REQUIRE(got[turn] == size * (rank * COUNT + turn) + sum);
+    MPI_Scatter(given, COUNT, MPI_INT, got, COUNT, MPI_INT, 1, WORLD);
+    REPEAT(COUNT) REQUIRE(got[turn] == rank * COUNT + turn + 1);
+    MPI_Bcast(rank ? got : given, COUNT, MPI_INT, 0, WORLD);
+    REPEAT(COUNT) REQUIRE(rank == 0 || got[turn] == turn);
+    REQUIRE(got[-1] == 0 && got[size * COUNT] == 0);
+}
+
+/* Barriers, each followed by a broadcast whose root often changes. Some ranks come late, and one sends meanwhile. */
+static void openers(void) {
+    REPEAT(2000) {
+        int root = turn / 3 % size, value = rank == root ? turn : -1, note = turn;
+        if (turn % 101 == rank) usleep(1000);
+        if (rank == root) MPI_Send(&note, 1, MPI_INT, (root + 1) % size, 0, WORLD);
+        if (rank == (root + 1) % size) MPI_Recv(&note, 1, MPI_INT, root, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Barrier(WORLD);
+        MPI_Bcast(&value, 1, MPI_INT, root, WORLD);
+        REQUIRE(value == turn && note == turn);
+    }
+}
+
 #define CASE(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
-    CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form),
+    CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
+    CASE(declined), CASE(vast), CASE(openers),
 };
 
 int main(int argc, char **argv) {

@@ -53,8 +53,20 @@ typedef struct {
     MPI_Datatype type, types[MOST];
     int step, counts[MOST], places[MOST], bytes[MOST];
     long len;
+    int is_allocated;
 } Area;
 static Area out, in;
+
+static int own_choice(int salt) { return mix(turn * 1000 + me * 4 + salt) % 4 == 0; }
+
+/* Every other turn, most ranks' memory is the library's. */
+static void renew(Area *area, size_t bytes) {
+    if (area->is_allocated) MPI_Free_mem(area->data);
+    else free(area->data);
+    area->is_allocated = mix(turn) % 2 && !(own_choice(2) && own_choice(3));
+    if (area->is_allocated) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &area->data);
+    else area->data = malloc(bytes);
+}
 
 /* With `partner` at least zero the blocks vary in length, and lie backwards with gaps between them. */
 static void lay(Area *area, int blocks, int partner, int is_spaced) {
@@ -67,10 +79,9 @@ static void lay(Area *area, int blocks, int partner, int is_spaced) {
         end += area->counts[at] + (partner >= 0);
     }
     area->len = end * area->step + 8;
-    area->data = realloc(area->data, 2 * area->len * sizeof(word)), area->model = area->data + area->len;
+    renew(area, 2 * area->len * sizeof(word)), area->model = area->data + area->len;
     memset(area->data, (char)UNTOUCHED, 2 * area->len * sizeof(word));
 }
-static int own_choice(int salt) { return mix(turn * 1000 + me * 4 + salt) % 4 == 0; }
 #define EACH(area, block) for (long i = 0, k = area.places[block] * area.step; i < area.counts[block]; i++, k += area.step)
 #define GIVE(area, block, what) EACH(area, block) area.data[k] = area.model[k] = what
 #define EXPECT(area, block, what) EACH(area, block) area.model[k] = what

@@ -66,7 +66,7 @@ impl<'a> Crew<'a> {
         let team = &self.team;
         match (&mut self.board, send.unwrap_or(receive).uniform_len(), send) {
             (Some(board), Some(len), _) if board.suits_alltoall(len) => {
-                board.alltoall(send, receive, len).await
+                board.alltoall(team, send, receive, len).await
             }
             (Some(board), None, Some(send)) if board.suits_varying_alltoall() => {
                 board.varying_alltoall(team, send, receive).await

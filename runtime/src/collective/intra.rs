@@ -10,7 +10,8 @@ use super::crew::Crew;
 use super::hierarchy::{Hierarchy, Levels};
 use super::packed::{Packed, Reduction};
 use super::shared::Turn;
-use super::team::{Team, copy};
+use super::stores::Stores;
+use super::team::Team;
 use super::{Collective, Root};
 use crate::communicator::Topology;
 use crate::reduction::Kernel;
@@ -81,7 +82,9 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
             crew.scatter(send, receive.as_ref(), root, *is_uniform).await
         }
         Collective::Allgather { send, receive } => {
-            let own = send.as_ref().map_or(Ok(()), |send| copy(send, &receive.get(team.me)));
+            let stores = |len| Stores::suiting(node.size, node.size * team.size, len);
+            let own =
+                send.as_ref().map_or(Ok(()), |send| stores(send.len()).copy(send, &receive.get(team.me)));
             match has_levels {
                 true => Box::pin(levels(crew).allgather(receive)).await,
                 false => crew.allgather(receive).await,

@@ -11,6 +11,7 @@ mod messages;
 mod operation;
 mod packed;
 mod shared;
+mod stores;
 mod team;
 
 use std::sync::atomic::Ordering::Relaxed;

@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
-use limpid_btl::copy::hand_over;
 use limpid_pml::datatype::Buffer;
 use limpid_pml::{Outgoing, Rank, Tag};
 use smallvec::SmallVec;
 
 use super::Settings;
+use super::stores::Stores;
 use crate::communicator::Communicator;
 use crate::point_to_point::Plane;
 use crate::request::{Request, Status};
@@ -172,20 +172,10 @@ impl Round<'_> {
     }
 }
 
-/// What a rank would send to itself.
+/// What a rank would send to itself, where it knows nothing of the other ranks' data.
 #[inline]
 pub(super) fn copy(send: &Buffer, receive: &Buffer) -> Result<()> {
-    /// For copies that outgrow the caches, some C libraries give up the string move, and take twice as long.
-    const HUGE: usize = 8 << 20;
-    let len = send.len().min(receive.len());
-    match send.contiguous().zip(receive.contiguous()) {
-        // SAFETY: both have `len` bytes, and they do not overlap.
-        Some((from, to)) if len >= HUGE && from.addr().abs_diff(to.addr()) >= len => unsafe {
-            hand_over(from, to, len)
-        },
-        _ => receive.copy_from(send),
-    }
-    fits(send.len(), receive.len())
+    Stores::suiting(1, 2, send.len()).copy(send, receive)
 }
 
 #[inline(always)]

@@ -84,6 +84,14 @@ impl CollectiveProbe {
         self.boards.refusals.increment();
         info_span!("board_refusal", %reason);
     }
+
+    pub fn lent(&self, bytes: usize) {
+        self.boards.lent.add(bytes as u64);
+    }
+
+    pub fn loan_declined(&self, reason: &dyn Display) {
+        info_span!("declined_loan", %reason);
+    }
 }
 
 #[cold]

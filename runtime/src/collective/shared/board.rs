@@ -3,7 +3,8 @@
 //! ```text
 //! seats    32 bytes a rank, two ranks a cache line: a stamp and a few bytes, for odd rounds and for even
 //! cores    a word for each rank: the core that it last ran on
-//! lanes    for each rank:  +0 the last step that it has passed   +8 what it is doing   +128 its cells
+//! lanes    for each rank:  +0 the last step that it has passed   +8 what it is doing
+//!                          +16 the last step whose loans it declined   +128 its cells
 //! stage    data too long for a cell, in 32 granules
 //! ```
 //!
@@ -17,11 +18,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use limpid_btl::copy::LINE;
 use limpid_btl::region::{Backing, Region};
 use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Context;
 use limpid_telemetry::{CollectiveKind as Kind, RailProbe};
 
+use super::loans::Mappings;
 use super::pen::Pen;
 use super::purpose::Purpose;
 use super::stage::{Layout, Stage, Step};
@@ -30,7 +33,6 @@ use crate::collective::team::Team;
 use crate::process::Process;
 use crate::wait::Call;
 
-pub const LINE: usize = 64;
 /// Processors fetch lines in pairs.
 pub const APART: usize = 2 * LINE;
 const PAGE: usize = 4096;
@@ -71,6 +73,8 @@ pub struct Board {
     /// Every rank is known to have passed this step.
     pub(super) slowest: u64,
     pub(super) last_root: usize,
+    /// The root of the broadcast or scatter that followed the last barrier.
+    pub(super) opener: Option<usize>,
     pub(super) purpose: Purpose,
     /// The caller waits for this collective and has nothing else to do.
     pub is_attended: bool,
@@ -79,6 +83,7 @@ pub struct Board {
     /// Yields left before one is timed.
     pub(super) untimed: AtomicU32,
     pub(super) pen: Pen,
+    pub(super) mappings: Mappings,
     pub(super) scratch: Packed,
     pub(super) process: Arc<Process>,
     pub(super) context: Context,
@@ -132,11 +137,13 @@ impl Board {
             steps: CELLS,
             slowest: CELLS,
             last_root: 0,
+            opener: None,
             purpose: Purpose(0),
             is_attended: false,
             call: "",
             untimed: AtomicU32::new(0),
             pen: Pen::default(),
+            mappings: Mappings::default(),
             scratch: super::combining::scratch(team.size),
             process: process.clone(),
             context: team.communicator.context,
@@ -188,9 +195,22 @@ impl Board {
         self.purpose = self.purpose.next(kind, figure);
     }
 
+    /// Begins a collective in which all others wait for `root`.
+    #[inline(always)]
+    pub(super) fn begin_from(&mut self, root: usize, kind: Kind, figure: usize) {
+        if self.purpose.kind() == Kind::Barrier {
+            self.opener = Some(root);
+        }
+        self.begin(kind, figure);
+    }
+
     /// The purpose of a rank that is in a long wait, and otherwise zero.
     pub(super) fn doing(&self, place: usize) -> &AtomicU64 {
         self.word(place, size_of::<u64>())
+    }
+
+    pub(super) fn declined(&self, place: usize) -> &AtomicU64 {
+        self.word(place, 2 * size_of::<u64>())
     }
 
     #[inline(always)]
@@ -210,6 +230,9 @@ impl Board {
     #[inline(always)]
     pub fn sit(&mut self, kind: Kind, bytes: Bytes) {
         self.stamp = (self.stamp & !(ROUND - 1)).wrapping_add(ROUND + bytes.len() as u32);
+        if kind == Kind::Barrier && self.opener.take() == Some(self.me) {
+            self.let_others_sit();
+        }
         self.seated(self.me, bytes.len()).pack(&bytes.buffer(), 0);
         self.seat(self.me).store(self.stamp, Release);
         self.ring();
@@ -248,6 +271,11 @@ impl Board {
     #[inline(always)]
     pub(super) fn cell_room(&self) -> usize {
         self.cell_len - CELL_HEAD
+    }
+
+    #[inline(always)]
+    pub(super) fn next_stamp(&self) -> &AtomicU64 {
+        self.word(self.me, self.cell(self.next_step()))
     }
 
     /// Takes back the lines that `len` bytes would need in this rank's next cell, so that writing them costs nothing.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::{Board, SEAT_ROOM};
-use super::moving::{even_windows, windows, within};
+use super::moving::{even_windows, windows};
 use super::stage::Layout;
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Bytes, Packed, Reduction, share};
@@ -13,8 +13,6 @@ use crate::reduction::Kernel;
 
 /// Bytes that are combined at a time, few enough for the first-level cache.
 const BLOCK: usize = 4 << 10;
-/// A result is combined and copied out in turns this short, so that the cache misses of the two overlap.
-const WEAVE: usize = 1 << 10;
 /// Up to this many bytes from all ranks together, reading them all costs less than a second wait.
 const DIRECT: usize = 32 << 10;
 
@@ -33,11 +31,11 @@ pub enum Audience {
 }
 
 impl Audience {
-    fn gets_all(self, place: usize) -> bool {
+    pub(super) fn gets_all(self, place: usize) -> bool {
         self == Self::All || self == Self::Root(place)
     }
 
-    fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> Kind {
         match self {
             Self::All => Kind::Allreduce,
             Self::Root(_) => Kind::Reduce,
@@ -181,66 +179,5 @@ impl Board {
         let bytes =
             |from, to| share_of(to).len() + if audience.gets_all(to) { share_of(from).len() } else { 0 };
         self.count(|place| (bytes(self.me, place), bytes(place, self.me)));
-    }
-
-    /// Each rank's share starts at the next rank and goes round the ring, gathering operands where it lies. Every
-    /// operand is thus read once, and never copied but for the first.
-    pub async fn reduce_in_ring(
-        &mut self,
-        Reduction { input, output, kernel }: Reduction<'_>,
-        places: &[Range<usize>],
-        audience: Audience,
-    ) {
-        let (size, me, unit) = (self.size(), self.me, kernel.unit());
-        let behind = |distance: usize| (me + size - distance) % size;
-        self.begin(audience.kind(), input.len());
-        let longest = places.iter().map(Range::len).max().unwrap_or(0);
-        for window in even_windows(longest, self.stage.half() / size.next_power_of_two(), unit) {
-            let step = self.step(Layout::Alternate, size, window.len(), usize::MAX);
-            let part = |owner: usize| {
-                let (start, part) = (places[owner].start, within(&window, places[owner].len()));
-                start + part.start..start + part.end
-            };
-            self.room_for::<false>(step).await;
-            let slot = self.slot(step, me, behind(1), part(behind(1)).len());
-            self.pen.write(slot, &input.buffer(), part(behind(1)).start);
-            self.post(step, 1);
-            let slot = |owner: usize| self.slot(step, me, owner, part(owner).len());
-            for phase in 1..size - 1 {
-                let owner = behind(phase + 1);
-                self.hear(behind(1), step, phase).await;
-                slot(owner).combine(kernel, slot(owner), input.part(part(owner)));
-                self.post(step, phase + 1);
-            }
-            self.hear(behind(1), step, size - 1).await;
-            let (partial, operand) = (slot(me), input.part(part(me)));
-            for block in windows(partial.len(), WEAVE.next_multiple_of(unit)) {
-                let (total, operand) = (partial.part(block.clone()), operand.part(block.clone()));
-                total.combine(kernel, total, operand);
-                match audience {
-                    Audience::Shares => {
-                        output.part(within(&window, output.len())).part(block).copy_from(total)
-                    }
-                    _ if audience.gets_all(me) => output.part(part(me)).part(block).copy_from(total),
-                    _ => {}
-                }
-            }
-            self.post(step, size);
-            for owner in self.others().filter(|_| audience.gets_all(me)) {
-                self.hear(owner, step, size).await;
-                match audience == Audience::All || behind(1) == owner {
-                    true => output.part(part(owner)).copy_from(slot(owner)),
-                    false => slot(owner).take_over(&output.buffer(), part(owner).start),
-                }
-            }
-            self.pass(step);
-            // What came round the ring had passed every rank.
-            self.slowest = step.number - 1;
-        }
-        let bytes = |from: usize, to: usize| {
-            let passed_on = if to == (from + 1) % size { input.len() - places[from].len() } else { 0 };
-            passed_on + if audience.gets_all(to) { places[from].len() } else { 0 }
-        };
-        self.count(|place| (bytes(me, place), bytes(place, me)));
     }
 }

@@ -5,10 +5,12 @@
 
 mod board;
 mod combining;
+mod loans;
 mod moving;
 mod parcels;
 mod pen;
 mod purpose;
+mod ring;
 mod stage;
 mod wait;
 

@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
+use limpid_btl::copy::LINE;
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 use smallvec::SmallVec;
 
-use super::board::{Board, LINE, SEAT_ROOM};
+use super::board::{Board, SEAT_ROOM};
+use super::loans::Loan;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
-use crate::collective::team::{Team, copy, fits};
+use crate::collective::stores::Stores;
+use crate::collective::team::{Team, fits};
 
 /// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
 const PIECE: usize = 128 << 10;
@@ -72,7 +75,7 @@ impl Board {
 
     /// The root's length counts, as it would in a message, and is returned.
     pub async fn broadcast<const BLOCKS: bool>(&mut self, buffer: &Buffer, root: usize) -> usize {
-        self.begin(Kind::Broadcast, root);
+        self.begin_from(root, Kind::Broadcast, root);
         // A pair that takes turns then writes the lines that it has just read.
         let takes_turns = std::mem::replace(&mut self.last_root, root) != root;
         if takes_turns && self.size() == 2 {
@@ -121,6 +124,9 @@ impl Board {
 
     /// Moves `len` bytes from the root's buffer. A reader keeps as many as its own has room for.
     async fn stream<const BLOCKS: bool>(&mut self, root: usize, part: Part, buffer: &Buffer, len: usize) {
+        // A scatter's root has as much as all its ranks.
+        let buffers = self.size() << u32::from(self.purpose.kind() == Kind::Scatter);
+        let stores = Stores::suiting(self.size(), buffers, len);
         let chunk = (len / 4).next_power_of_two().clamp(8 << 10, 32 << 10);
         for window in windows(len, 2 * PIECE).rev() {
             let step = self.step(Layout::Onward, 1, window.len(), window.len());
@@ -141,9 +147,9 @@ impl Board {
                             within(&(window.start + chunk.start..window.start + chunk.end), buffer.len());
                         let bytes = slot.part(chunk.start..chunk.start + kept.len());
                         if hands_back {
-                            bytes.take_over(buffer, kept.start)
+                            stores.take_over(bytes, buffer, kept.start)
                         } else {
-                            bytes.unpack(buffer, kept.start)
+                            stores.unpack(bytes, buffer, kept.start)
                         }
                     }
                     if self.size() == 2 {
@@ -166,6 +172,7 @@ impl Board {
             return self.others().for_each(|from| self.seated(from, longest).unpack(&blocks.get(from), 0));
         }
         self.begin(Kind::Allgather, longest);
+        let stores = Stores::suiting(self.size(), self.size(), blocks.lens(self.size()).sum());
         for window in even_windows(longest, self.piece(self.size()), 2 * LINE) {
             let step = self.step(Layout::Swap, self.size(), window.len(), window.len());
             self.room_for::<false>(step).await;
@@ -177,7 +184,7 @@ impl Board {
             for from in self.others() {
                 let block = blocks.get(from);
                 let part = within(&window, block.len());
-                self.slot_of(step, from, part.len()).unpack(&block, part.start);
+                stores.unpack(self.slot_of(step, from, part.len()), &block, part.start);
             }
             self.pass(step);
         }
@@ -191,24 +198,38 @@ impl Board {
     }
 
     /// All blocks have `len` bytes. Without `send`, they leave from `receive`.
-    pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks, len: usize) {
-        let size = self.size();
+    pub async fn alltoall(&mut self, team: &Team<'_>, send: Option<&Blocks>, receive: &Blocks, len: usize) {
+        /// The phases of a step. A rank that cannot lend its blocks goes straight to the second.
+        const WOULD_LEND: usize = 1;
+        const WRITTEN: usize = 2;
+        let (size, stores) = (self.size(), Stores::suiting(self.size(), 2 * self.size() * self.size(), len));
+        let mut lendable =
+            send.filter(|send| Loan::of(&send.get(0)).is_some() && self.suits_loans(size, size));
         self.begin(Kind::Alltoall, len);
         for window in even_windows(len, self.piece(size * size), 2 * LINE) {
             let step = self.step(Layout::Swap, size * size, window.len(), (size - 1) * window.len());
             self.room_for::<false>(step).await;
+            if let Some(send) = lendable.take() {
+                self.post(step, WOULD_LEND);
+                self.hear_all(step, WOULD_LEND).await;
+                if !self.others().any(|place| self.has_posted(place, step.number, WRITTEN)) {
+                    self.pass(step);
+                    return Box::pin(self.varying_alltoall(team, send, receive)).await;
+                }
+            }
             for to in self.others() {
                 let slot = self.between(step, self.me, to, window.len());
                 self.pen.write(slot, &send.unwrap_or(receive).get(to), window.start);
             }
-            self.post(step, 1);
+            self.post(step, WRITTEN);
             if let (Some(send), 0) = (send, window.start) {
                 // The caller has seen that the blocks fit.
-                let _ = copy(&send.get(self.me), &receive.get(self.me));
+                let _ = stores.copy(&send.get(self.me), &receive.get(self.me));
             }
-            self.hear_all(step, 1).await;
+            self.hear_all(step, WRITTEN).await;
             for from in self.others() {
-                self.between(step, from, self.me, window.len()).unpack(&receive.get(from), window.start);
+                let slot = self.between(step, from, self.me, window.len());
+                stores.unpack(slot, &receive.get(from), window.start);
             }
             self.pass(step);
         }

@@ -1,26 +1,37 @@
 //! Gathers, scatters, and the v and w forms of alltoall: blocks whose lengths only their two ends know.
 //!
 //! A sender posts a *parcel* for each receiver, all the same distance apart: the block's length, and then the block.
-//! For a long block the parcel only says that it follows: by message or, in a scatter, over the stage.
+//! For a long block the parcel holds a [`Loan`], or only says that the block follows: by message or, in a scatter, over
+//! the stage.
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+use limpid_btl::copy::{LINE, prefetch};
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
+use smallvec::SmallVec;
 
-use super::board::{Board, LINE};
+use super::board::Board;
+use super::loans::Loan;
 use super::purpose::Purpose;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::Bytes;
-use crate::collective::team::{Round, Team, copy, fits};
+use crate::collective::stores::Stores;
+use crate::collective::team::{Round, Team, fits};
 
 const LABEL: usize = size_of::<u32>();
 /// The labels of blocks that follow.
 const BY_MESSAGE: u32 = u32::MAX;
 const BY_STAGE: u32 = u32::MAX - 1;
+const LENT: u32 = u32::MAX - 2;
+const LOAN_PARCEL: usize = LABEL + size_of::<Loan>();
 /// A longer block is faster in chunks, since its reader can then start before its writer has ended.
 const LONGEST: usize = 16 << 10;
+
+/// The sender of a gather or scatter need not otherwise wait for anyone, and a wait is dear where ranks share cores.
+const CROWDED_LOAN: usize = 48 << 10;
 
 /// Who sends to whom.
 struct Flow {
@@ -29,6 +40,8 @@ struct Flow {
     receivers: Range<usize>,
     /// This rank has a block for itself, which it copies.
     has_own: bool,
+    /// About how many blocks all ranks send.
+    blocks: usize,
 }
 
 impl Flow {
@@ -44,6 +57,15 @@ struct Rest<'a> {
     team: &'a Team<'a>,
     messages: Option<Box<Round<'a>>>,
     is_dealt: bool,
+    loans: Option<Box<Loans>>,
+}
+
+#[derive(Default)]
+struct Loans {
+    /// The places that this rank has lent a block to, in rising order.
+    borrowers: SmallVec<[usize; 8]>,
+    /// Those that it has borrowed one from, each with its length.
+    lenders: SmallVec<[(usize, usize); 8]>,
 }
 
 impl<'a> Rest<'a> {
@@ -64,7 +86,13 @@ impl Board {
         root: usize,
     ) -> impl Future<Output = ()> {
         let has_own = self.me == root && send.is_some();
-        let flow = Flow { kind: Kind::Gather, senders: 0..self.size(), receivers: root..root + 1, has_own };
+        let flow = Flow {
+            kind: Kind::Gather,
+            senders: 0..self.size(),
+            receivers: root..root + 1,
+            has_own,
+            blocks: self.size(),
+        };
         self.trade::<BLOCKS>(
             team,
             flow,
@@ -83,7 +111,13 @@ impl Board {
         root: usize,
     ) -> impl Future<Output = ()> {
         let has_own = self.me == root && receive.is_some();
-        let flow = Flow { kind: Kind::Scatter, senders: root..root + 1, receivers: 0..self.size(), has_own };
+        let flow = Flow {
+            kind: Kind::Scatter,
+            senders: root..root + 1,
+            receivers: 0..self.size(),
+            has_own,
+            blocks: self.size(),
+        };
         self.trade::<BLOCKS>(
             team,
             flow,
@@ -98,9 +132,15 @@ impl Board {
         LABEL * self.size() <= self.stage.share_of_granule(self.size())
     }
 
+    /// Whether each of so many senders has room for so many loans.
+    pub(super) fn suits_loans(&self, senders: usize, loans: usize) -> bool {
+        LOAN_PARCEL * loans <= self.stage.share_of_granule(senders)
+    }
+
     pub async fn varying_alltoall(&mut self, team: &Team<'_>, send: &Blocks, receive: &Blocks) {
-        let all = 0..self.size();
-        let flow = Flow { kind: Kind::Alltoall, senders: all.clone(), receivers: all, has_own: true };
+        let (all, blocks) =
+            (0..self.size(), self.size() * receive.lens(self.size()).filter(|&len| len > 0).count());
+        let flow = Flow { kind: Kind::Alltoall, senders: all.clone(), receivers: all, has_own: true, blocks };
         self.trade::<false>(
             team,
             flow,
@@ -119,18 +159,21 @@ impl Board {
         send: impl Fn(usize) -> Buffer + Copy,
         receive: impl Fn(usize) -> Buffer + Copy + Unpin,
     ) {
-        self.begin(flow.kind, Purpose::VARYING);
+        match flow.kind {
+            Kind::Scatter => self.begin_from(flow.senders.start, flow.kind, Purpose::VARYING),
+            _ => self.begin(flow.kind, Purpose::VARYING),
+        }
         let (me, room) = (self.me, self.stage.share_of_granule(flow.senders.len()));
         let step = self.step(Layout::Onward, flow.senders.len(), room, usize::MAX);
-        let mut rest = Rest { team, messages: None, is_dealt: false };
+        let mut rest = Rest { team, messages: None, is_dealt: false, loans: None };
         if flow.senders.contains(&me) && flow.parcels(me, flow.receivers.end) > 0 {
             self.room_for::<BLOCKS>(step).await;
             self.post_parcels(step, &flow, send, &mut rest);
         }
-        // All others wait for a scatter's root.
-        let is_own_last = flow.kind == Kind::Scatter;
+        // All others wait for a scatter's root, unless it has lent them their blocks.
+        let is_own_last = flow.kind == Kind::Scatter && rest.loans.is_none();
         if flow.has_own && !is_own_last {
-            team.note(copy(&send(me), &receive(me)));
+            team.note(self.stores(&flow, send(me).len()).copy(&send(me), &receive(me)));
         }
         // An alltoall is often sparse, and then a rank waits only for its partners.
         let kind = flow.kind;
@@ -142,6 +185,10 @@ impl Board {
             }
         }
         self.pass(step);
+        if let Some(loans) = rest.loans.take() {
+            self.all_passed::<BLOCKS>(&loans.borrowers, step).await;
+            self.close_loans(step, &loans, send, receive, &mut rest);
+        }
 
         let (process, call, root) = (&team.communicator.process, self.call, flow.senders.start);
         let block = move |place| if me == root { send(place) } else { receive(place) };
@@ -153,7 +200,35 @@ impl Board {
             None => {}
         }
         if flow.has_own && is_own_last {
-            team.note(copy(&send(me), &receive(me)));
+            team.note(self.stores(&flow, send(me).len()).copy(&send(me), &receive(me)));
+        }
+    }
+
+    #[inline(always)]
+    fn stores(&self, flow: &Flow, len: usize) -> Stores {
+        Stores::suiting(self.size(), 2 * flow.blocks, len)
+    }
+
+    #[inline(never)]
+    fn close_loans(
+        &self,
+        step: Step,
+        loans: &Loans,
+        send: impl Fn(usize) -> Buffer,
+        receive: impl Fn(usize) -> Buffer,
+        rest: &mut Rest<'_>,
+    ) {
+        for &to in &loans.borrowers {
+            match self.has_declined(to, step) {
+                true => _ = rest.messages().send(to, &send(to)),
+                false => self.count_lent(to, send(to).len()),
+            }
+        }
+        for &(from, len) in &loans.lenders {
+            match self.has_declined(self.me, step) {
+                true => _ = rest.messages().receive(from, receive(from)),
+                false => self.count_received(len),
+            }
         }
     }
 
@@ -169,37 +244,60 @@ impl Board {
                 len => long_bytes = long_bytes.saturating_add(len),
             }
         }
+        // A rank lends all its long blocks or none.
+        let long = || (0..count).map(receiver).filter(|&to| !is_short(send(to).len()));
+        let lends = long_bytes > 0
+            && (flow.kind == Kind::Alltoall
+                || !self.process.is_oversubscribed
+                || long_bytes >= count * CROWDED_LOAN)
+            && self.suits_loans(flow.senders.len(), count)
+            && long().all(|to| Loan::of(&send(to)).is_some());
+        if lends {
+            stride = stride.max(LOAN_PARCEL);
+            rest.loans.get_or_insert_default().borrowers.extend(long());
+        }
         // If the root goes off to compute, its ranks can fetch the rest of a message by themselves.
         let suits_stage = self.is_attended || long_bytes <= self.stage.half();
-        rest.is_dealt = flow.kind == Kind::Scatter && long_bytes > 0 && suits_stage;
+        rest.is_dealt = flow.kind == Kind::Scatter && long_bytes > 0 && !lends && suits_stage;
         let slot = self.parcels_of(step, flow, me, stride);
         for nth in 0..count {
             let (block, parcel) = (send(receiver(nth)), slot.part(nth * stride..(nth + 1) * stride));
             if rest.is_dealt {
-                parcel.set_label(BY_STAGE);
+                parcel.set(0, BY_STAGE);
             } else if is_short(block.len()) {
                 parcel.part(LABEL..LABEL + block.len()).hand_over(&block);
-                parcel.set_label(block.len() as u32);
+                parcel.set(0, block.len() as u32);
                 self.count_sent(receiver(nth), block.len());
+            } else if lends && let Some(loan) = Loan::of(&block) {
+                parcel.set(LABEL, loan);
+                parcel.set(0, LENT);
             } else {
-                parcel.set_label(BY_MESSAGE);
+                parcel.set(0, BY_MESSAGE);
             }
         }
         self.post_noted(step, 1, self.purpose.with_figure(stride).0);
         self.claim_next_cell(slot.len());
-        if long_bytes > 0 && !rest.is_dealt {
-            for to in (0..count).map(receiver).filter(|&to| !is_short(send(to).len())) {
+        if long_bytes > 0 && !lends && !rest.is_dealt {
+            for to in long() {
                 rest.messages().send(to, &send(to));
             }
         }
     }
 
     #[inline(always)]
-    fn take_parcel(&self, step: Step, flow: &Flow, from: usize, block: Buffer, rest: &mut Rest<'_>) {
+    fn take_parcel(&mut self, step: Step, flow: &Flow, from: usize, block: Buffer, rest: &mut Rest<'_>) {
         let (stride, nth) = (self.figure_from(from, step.number), flow.parcels(from, self.me));
         let parcel = self.parcels_of(step, flow, from, stride).part(nth * stride..(nth + 1) * stride);
-        parcel.prefetch(self.cell_room());
-        match parcel.label() {
+        // A copy would not ask for its lines before the label had come.
+        for line in 1..=stride.min(self.cell_room()).div_ceil(LINE) {
+            prefetch(parcel.start().wrapping_add((line * LINE).min(stride - 1)));
+        }
+        match parcel.get(0) {
+            LENT => {
+                let loan: Loan = parcel.get(LABEL);
+                rest.loans.get_or_insert_default().lenders.push((from, loan.len));
+                rest.team.note(self.borrow(step, loan, &block, self.stores(flow, loan.len)));
+            }
             BY_STAGE => rest.is_dealt = true,
             BY_MESSAGE => _ = rest.messages().receive(from, block),
             len => {
@@ -224,30 +322,15 @@ impl Board {
 }
 
 impl Bytes {
-    /// Asks for the lines of at most so many bytes at once. A copy would not start before the label had come.
     #[inline(always)]
-    fn prefetch(self, most: usize) {
-        #[cfg(target_arch = "x86_64")]
-        for line in 1..=self.len().min(most).div_ceil(LINE) {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            // SAFETY: a prefetch has no effect but on the caches.
-            unsafe {
-                _mm_prefetch::<_MM_HINT_T0>(
-                    self.start().wrapping_add((line * LINE).min(self.len() - 1)).cast(),
-                )
-            };
-        }
+    fn get<T: Pod>(self, at: usize) -> T {
+        // SAFETY: the part is as long as the value, and its maker vouches for it.
+        unsafe { self.part(at..at + size_of::<T>()).start().cast::<T>().read_unaligned() }
     }
 
     #[inline(always)]
-    fn label(self) -> u32 {
-        // SAFETY: the part is as long as a label, and its maker vouches for it.
-        unsafe { self.part(0..LABEL).start().cast::<u32>().read_unaligned() }
-    }
-
-    #[inline(always)]
-    fn set_label(self, label: u32) {
-        // SAFETY: as in `label`.
-        unsafe { self.part(0..LABEL).start().cast::<u32>().write_unaligned(label) }
+    fn set<T: Pod>(self, at: usize, value: T) {
+        // SAFETY: as in `get`.
+        unsafe { self.part(at..at + size_of::<T>()).start().cast::<T>().write_unaligned(value) }
     }
 }

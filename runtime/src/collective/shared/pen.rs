@@ -10,6 +10,7 @@ use limpid_btl::copy::hand_over;
 use limpid_pml::datatype::Buffer;
 
 use crate::collective::packed::Bytes;
+use crate::collective::stores::stream;
 
 /// A shorter write ends before its stores do, and so cannot be timed.
 const TIMED: usize = 8 << 10;
@@ -37,23 +38,21 @@ impl Pen {
     /// Fills `into` from `buffer`'s stream at `offset`.
     #[inline(always)]
     pub fn write(&mut self, into: Bytes, buffer: &Buffer, offset: usize) {
-        match buffer.contiguous() {
-            Some(start) if into.len() >= TIMED => {
-                assert!(offset + into.len() <= buffer.len(), "a copy runs past the end of its buffer");
-                // SAFETY: the range is inside the buffer, which is no part of the stage.
-                unsafe { self.write_timed(start.add(offset), into.start(), into.len()) }
-            }
+        match Bytes::of(buffer) {
+            Some(all) if into.len() >= TIMED => self.write_timed(all.part(offset..offset + into.len()), into),
             _ => into.pack(buffer, offset),
         }
     }
 
-    /// # Safety
-    /// As for [`stream`].
-    unsafe fn write_timed(&mut self, from: *const u8, to: *mut u8, len: usize) {
+    fn write_timed(&mut self, from: Bytes, into: Bytes) {
         let start = Instant::now();
-        // SAFETY: the caller's promise.
-        unsafe { if self.left > 0 { stream(from, to, len) } else { hand_over(from, to, len) } }
-        self.took(len, (start.elapsed().as_nanos() as u64) * 1024 / len as u64);
+        if self.left > 0 {
+            stream::<false>(from, into);
+        } else {
+            // SAFETY: the two are equally long, and a buffer is no part of the stage.
+            unsafe { hand_over(from.start(), into.start(), into.len()) }
+        }
+        self.took(into.len(), (start.elapsed().as_nanos() as u64) * 1024 / into.len() as u64);
     }
 
     fn took(&mut self, len: usize, cost: u64) {
@@ -69,27 +68,5 @@ impl Pen {
             (self.left, self.streaming_cost) = (self.stint, DEAREST);
             (self.slow_writes, self.stint) = (1, (2 * self.stint).min(*STINTS.end()));
         }
-    }
-}
-
-/// Copies with stores that go straight to memory, and are ordered before any later one.
-///
-/// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`], and `to` starts a cache line.
-unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
-    let lines = if cfg!(target_arch = "x86_64") { len / 64 * 64 } else { 0 };
-    // SAFETY: the caller's promise, and every x86-64 processor has these instructions.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-            for line in (0..lines).step_by(64) {
-                for at in [line, line + 16, line + 32, line + 48] {
-                    _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
-                }
-            }
-            _mm_sfence();
-        }
-        std::ptr::copy_nonoverlapping(from.add(lines), to.add(lines), len - lines);
     }
 }

@@ -32,7 +32,7 @@ impl Board {
     #[inline(always)]
     pub fn glance_at_round(&self) -> bool {
         if self.size() > 2 || self.process.is_oversubscribed || !self.is_attended {
-            return self.glance(0..self.size(), |place| self.has_sat(place));
+            return self.glance(0..self.size(), |place| self.has_sat(place) | (place == self.me));
         }
         // A pair's one line is written next by whoever reads it, so asking to own it saves a second trip.
         let other = 1 - self.me;
@@ -42,6 +42,15 @@ impl Board {
                 ask_to_own(self.seat(other));
                 self.has_sat(other)
             })
+    }
+
+    /// The last rank to come to a barrier is the first to leave it. So a rank that all others are likely to wait for
+    /// next holds back, though only for a moment.
+    #[inline(never)]
+    pub(super) fn let_others_sit(&self) {
+        self.process.end_burst();
+        ask_to_own(self.next_stamp());
+        self.glance_at_round();
     }
 
     pub async fn await_round(&self) {
@@ -66,6 +75,17 @@ impl Board {
         phases: usize,
     ) -> impl Future<Output = ()> {
         self.wait::<BLOCKS>(place..place + 1, move |place| self.has_posted(place, number, phases))
+    }
+
+    #[inline(always)]
+    pub(super) fn all_passed<const BLOCKS: bool>(
+        &self,
+        places: &[usize],
+        step: Step,
+    ) -> impl Future<Output = ()> {
+        self.wait::<BLOCKS>(0..self.size(), move |place| {
+            self.passed(place) >= step.number || places.binary_search(&place).is_err()
+        })
     }
 
     /// Waits for the first of `places` to post. Until then, all of them that are due and have not are missed.

@@ -1,0 +1,85 @@
+//! Long blocks in memory from `MPI_Alloc_mem`. Their owner says where they lie, and their reader maps that memory
+//! and copies them once. A reader that cannot map it declines, and gets them by message.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::{Pod, Zeroable};
+use limpid_btl::region::{Backing, Region};
+use limpid_pml::datatype::Buffer;
+
+use super::board::Board;
+use super::stage::Step;
+use crate::Result;
+use crate::collective::packed::Bytes;
+use crate::collective::stores::Stores;
+use crate::collective::team::fits;
+use crate::window::heap::{self, Allocation};
+
+/// A shorter block is not worth its owner's wait for the reader.
+const SHORTEST: usize = 16 << 10;
+/// The allocations that stay mapped, for each rank at the board.
+const KEPT: usize = 4;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Loan {
+    allocation: Allocation,
+    start: usize,
+    pub len: usize,
+}
+
+impl Loan {
+    pub fn of(block: &Buffer) -> Option<Self> {
+        let start = block.contiguous().filter(|_| block.len() > SHORTEST)?;
+        let (allocation, start) = heap::locate(start.addr(), block.len())?;
+        Some(Self { allocation, start, len: block.len() })
+    }
+}
+
+/// Other ranks' allocations, the last used first. One that its owner frees loses its pages, mapped or not.
+#[derive(Default)]
+pub(super) struct Mappings(VecDeque<(Allocation, Region)>);
+
+impl Mappings {
+    fn open(&mut self, loan: Loan, most: usize) -> io::Result<Bytes> {
+        let Allocation { heap, offset, size } = loan.allocation;
+        let known = self.0.iter().position(|(allocation, _)| *allocation == loan.allocation);
+        let mapping = match known.and_then(|place| self.0.remove(place)) {
+            Some(mapping) => mapping,
+            None => (loan.allocation, Backing::open(heap)?.map_range(offset, size)?),
+        };
+        // SAFETY: the mapping is kept at least until the next loan, and its owner waits until it has been read.
+        let all = unsafe { Bytes::new(mapping.1.start(), size) };
+        self.0.push_front(mapping);
+        self.0.truncate(most);
+        Ok(all.part(loan.start..loan.start + loan.len))
+    }
+}
+
+impl Board {
+    /// Copies a lent block, or declines all loans of the step, which this rank has not passed yet.
+    pub(super) fn borrow(&mut self, step: Step, loan: Loan, into: &Buffer, stores: Stores) -> Result<()> {
+        match self.mappings.open(loan, KEPT * self.size()) {
+            Ok(bytes) => stores.unpack(bytes.part(0..loan.len.min(into.len())), into, 0),
+            Err(reason) => {
+                self.declined(self.me).store(step.number, Relaxed);
+                let _one_writer = self.process.pml();
+                self.process.collectives.probe.loan_declined(&reason);
+            }
+        }
+        fits(loan.len, into.len())
+    }
+
+    /// Holds from when that rank has passed the step until it has had its blocks by message.
+    pub(super) fn has_declined(&self, place: usize, step: Step) -> bool {
+        self.declined(place).load(Relaxed) == step.number
+    }
+
+    pub(super) fn count_lent(&self, to: usize, len: usize) {
+        self.count_sent(to, len);
+        let _one_writer = self.process.pml();
+        self.process.collectives.probe.lent(len);
+    }
+}

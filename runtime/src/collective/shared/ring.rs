@@ -1,0 +1,130 @@
+//! Long reductions that commute. Each rank's share starts at the next rank and goes round the ring, gathering
+//! operands where it lies. Every operand is thus read once, and never copied but for the first.
+
+use std::ops::Range;
+
+use super::board::Board;
+use super::combining::Audience;
+use super::moving::{even_windows, windows, within};
+use super::stage::Layout;
+use crate::collective::packed::{Bytes, Reduction};
+use crate::collective::stores::{Stores, relay};
+use crate::reduction::Kernel;
+
+/// A result is combined and copied out in turns this short, so that the cache misses of the two overlap.
+const WEAVE: usize = 2 << 10;
+/// Each turn that streams ends with a fence.
+const STREAMED_WEAVE: usize = 16 << 10;
+/// What a pair passes to and fro at a time. It stays in the second-level cache.
+const SHUTTLE: usize = 128 << 10;
+
+/// The bytes of a share that lie in a window.
+fn part_of(share: &Range<usize>, window: &Range<usize>) -> Range<usize> {
+    let part = within(window, share.len());
+    share.start + part.start..share.start + part.end
+}
+
+/// Adds the last operand to `total`, and copies the result to `output`, unless that is empty.
+fn complete(kernel: &Kernel, total: Bytes, operand: Bytes, output: Bytes, stores: Stores) {
+    let weave = if stores == Stores::Cached { WEAVE } else { STREAMED_WEAVE };
+    for block in windows(total.len(), weave.next_multiple_of(kernel.unit())) {
+        let total = total.part(block.clone());
+        total.combine(kernel, total, operand.part(block.clone()));
+        if output.len() > 0 {
+            stores.unpack(total, &output.buffer(), block.start);
+        }
+    }
+}
+
+impl Board {
+    pub async fn reduce_in_ring(
+        &mut self,
+        reduction: Reduction<'_>,
+        places: &[Range<usize>],
+        audience: Audience,
+    ) {
+        let (size, me, len) = (self.size(), self.me, reduction.input.len());
+        let stores = Stores::suiting(size, if audience == Audience::All { 2 * size } else { size + 1 }, len);
+        self.begin(audience.kind(), len);
+        if size == 2 && audience == Audience::All && stores == Stores::Cached {
+            self.shuttle(reduction, places).await;
+        } else {
+            self.go_round(reduction, places, audience, stores).await;
+        }
+        let bytes = |from: usize, to: usize| {
+            let passed_on = if to == (from + 1) % size { len - places[from].len() } else { 0 };
+            passed_on + if audience.gets_all(to) { places[from].len() } else { 0 }
+        };
+        self.count(|place| (bytes(me, place), bytes(place, me)));
+    }
+
+    async fn go_round(
+        &mut self,
+        Reduction { input, output, kernel }: Reduction<'_>,
+        places: &[Range<usize>],
+        audience: Audience,
+        stores: Stores,
+    ) {
+        let (size, me) = (self.size(), self.me);
+        let behind = |distance: usize| (me + size - distance) % size;
+        let longest = places.iter().map(Range::len).max().unwrap_or(0);
+        for window in even_windows(longest, self.stage.half() / size.next_power_of_two(), kernel.unit()) {
+            let step = self.step(Layout::Alternate, size, window.len(), usize::MAX);
+            let part = |owner: usize| part_of(&places[owner], &window);
+            self.room_for::<false>(step).await;
+            let slot = self.slot(step, me, behind(1), part(behind(1)).len());
+            self.pen.write(slot, &input.buffer(), part(behind(1)).start);
+            self.post(step, 1);
+            let slot = |owner: usize| self.slot(step, me, owner, part(owner).len());
+            for phase in 1..size - 1 {
+                let owner = behind(phase + 1);
+                self.hear(behind(1), step, phase).await;
+                slot(owner).combine(kernel, slot(owner), input.part(part(owner)));
+                self.post(step, phase + 1);
+            }
+            self.hear(behind(1), step, size - 1).await;
+            let own = match audience {
+                Audience::Shares => output.part(within(&window, output.len())),
+                _ if audience.gets_all(me) => output.part(part(me)),
+                _ => Bytes::EMPTY,
+            };
+            complete(kernel, slot(me), input.part(part(me)), own, stores);
+            self.post(step, size);
+            for owner in self.others().filter(|_| audience.gets_all(me)) {
+                self.hear(owner, step, size).await;
+                match audience != Audience::All && owner != behind(1) {
+                    true => stores.take_over(slot(owner), &output.buffer(), part(owner).start),
+                    false => stores.unpack(slot(owner), &output.buffer(), part(owner).start),
+                }
+            }
+            self.pass(step);
+            // What came round the ring had passed every rank.
+            self.slowest = step.number - 1;
+        }
+    }
+
+    /// A pair's allreduce. Each line that brings a result takes the next operand back, and so never travels empty.
+    async fn shuttle(&mut self, Reduction { input, output, kernel }: Reduction<'_>, places: &[Range<usize>]) {
+        let (me, other, longest) = (self.me, 1 - self.me, places[0].len().max(places[1].len()));
+        let mut windows = even_windows(longest, SHUTTLE, kernel.unit()).peekable();
+        let step = self.step(Layout::Alternate, 2, longest.min(SHUTTLE), usize::MAX);
+        let theirs =
+            |window: Option<&Range<usize>>| window.map_or(0..0, |window| part_of(&places[other], window));
+        let (mut away, mut phase) = (theirs(windows.peek()), 1);
+        self.room_for::<false>(step).await;
+        let slot = |owner, part: &Range<usize>| self.slot(step, me, owner, part.len());
+        slot(other, &away).hand_over(&input.part(away.clone()).buffer());
+        while let Some(window) = windows.next() {
+            let (own, next) = (part_of(&places[me], &window), theirs(windows.peek()));
+            self.post(step, phase);
+            self.hear(other, step, phase).await;
+            complete(kernel, slot(me, &own), input.part(own.clone()), output.part(own), Stores::Cached);
+            self.post(step, phase + 1);
+            self.hear(other, step, phase + 1).await;
+            relay(input.part(next.clone()), self.slot(step, me, other, step.stride), output.part(away));
+            (away, phase) = (next, phase + 2);
+        }
+        self.pass(step);
+        self.slowest = step.number - 1;
+    }
+}
