@@ -44,16 +44,13 @@ impl Window {
         result: Option<*mut u8>,
     ) -> bool {
         let Some(part) = self.parts.get(rank.index()) else { return false };
-        let (Some(start), Some(control), Some(kernel)) =
-            (part.extent.address, part.control, op.arithmetic(element))
-        else {
-            return false;
-        };
+        let (Some(start), Some(control)) = (part.extent.address, part.control) else { return false };
         let offset = (displacement as usize).saturating_mul(part.extent.unit);
         let is_inside = (1..=STEP).contains(&len) && offset.saturating_add(len) <= part.extent.size;
         if !is_inside || !self.may_access(part) || self.flavor == Flavor::Dynamic {
             return false;
         }
+        let Some(kernel) = op.arithmetic(element) else { return false };
         let values = with_exposed_provenance_mut(start + offset);
         control.atomically(
             // SAFETY: the caller's promise, and the bytes were found to lie in the part.
