@@ -39,7 +39,7 @@ def await_count(job, name, at_least, **labels):
     wait_until(lambda: name in job.metrics.text and job.metrics.total(name, **labels) >= at_least, name)
 
 
-def smallest(btl):
+def starved(btl):
     limits = {
         "free_list_max": 1,
         "eager_limit": 192,
@@ -60,7 +60,7 @@ def test_by_default_sm_is_used_inside_a_host_and_tcp_between(hosts, program):
 @pytest.mark.parametrize("is_starved", [False, True])
 def test_mixed_traffic_arrives_whole_and_in_order(hosts, program, network, is_starved):
     btl = btl_of(network)
-    params = NETWORKS[network] | (smallest(btl) if is_starved else {})
+    params = NETWORKS[network] | (starved(btl) if is_starved else {})
     metrics = hosts.run(4, program, "exchange", 1, params=params).metrics
     metrics.assert_carried(1e6, btl=btl)
     assert metrics.total("limpid_pml_backlog") == 0
