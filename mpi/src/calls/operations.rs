@@ -1,6 +1,9 @@
 //! Reduction operations.
 
+use std::mem::ManuallyDrop;
+
 use super::prelude::*;
+use crate::error::out_of_line;
 
 pub fn op_create(caller: Caller, user_fn: UserFunction, commute: bool, op: Out<Handle<Op>>) -> Result {
     if user_fn == 0 {
@@ -25,6 +28,20 @@ pub fn reduce_local(
     datatype: &Datatype,
     op: &Op,
 ) -> Result {
+    let plain_len = |at: RecvBuffer| at.plain(count, datatype).map(|buffer| ManuallyDrop::new(buffer).len());
+    if let Op::Predefined(op) = op
+        && let Some(len) = plain_len(inbuf).and(plain_len(inoutbuf))
+        && inbuf.address != inoutbuf.address
+        && let Some(kernel) = datatype.inner.as_predefined().and_then(|element| op.arithmetic(element))
+    {
+        // SAFETY: each holds `count` packed elements. Neither they nor the kernel own anything to be dropped.
+        unsafe { ManuallyDrop::new(kernel).fold(inbuf.address, inoutbuf.address, len) };
+        return Ok(());
+    }
+    out_of_line(move || reduce_any(inbuf, inoutbuf, count, datatype, op))
+}
+
+fn reduce_any(inbuf: SendBuffer, inoutbuf: RecvBuffer, count: Count, datatype: &Datatype, op: &Op) -> Result {
     let (left, inout) = (inbuf.buffer(count, datatype)?, inoutbuf.buffer(count, datatype)?);
     let (kernel, len) = (op.on(datatype).kernel(&datatype.inner)?, left.len());
     if len > 0 && inbuf.address == inoutbuf.address {

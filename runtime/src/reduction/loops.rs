@@ -33,8 +33,41 @@ pub(super) unsafe fn scalar<T, O: Binary<T>>(left: *const u8, right: *const u8, 
     }
 }
 
-/// `N` elements at a time. Reading a whole group before writing any of it lets the compiler use
-/// vectors although `out` may be an operand.
+/// `O` on each of several elements. Reading them all before writing any lets the compiler use vectors although `out`
+/// may be an operand.
+struct Lanes<O>(O);
+
+impl<T: Copy, O: Binary<T>, const N: usize> Binary<[T; N]> for Lanes<O> {
+    #[inline(always)]
+    fn apply(mut left: [T; N], right: [T; N]) -> [T; N] {
+        for lane in 0..N {
+            left[lane] = O::apply(left[lane], right[lane]);
+        }
+        // Keeps the compiler from making vectors of one lane from many groups, which it would have to gather.
+        std::hint::black_box(());
+        left
+    }
+}
+
+/// `N` elements at a time, and what is left by `rest`.
+#[inline(always)]
+unsafe fn groups_then<T: Copy, O: Binary<T>, const N: usize>(
+    rest: Loop,
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+) {
+    let whole = len - len % size_of::<[T; N]>();
+    // SAFETY: the contract of a `Loop`, split in two.
+    unsafe {
+        scalar::<[T; N], Lanes<O>>(left, right, out, whole);
+        if whole < len {
+            rest(left.add(whole), right.add(whole), out.add(whole), len - whole);
+        }
+    }
+}
+
 #[inline(always)]
 unsafe fn grouped<T: Copy, O: Binary<T>, const N: usize>(
     left: *const u8,
@@ -42,35 +75,20 @@ unsafe fn grouped<T: Copy, O: Binary<T>, const N: usize>(
     out: *mut u8,
     len: usize,
 ) {
-    struct Lanes<O>(O);
-    impl<T: Copy, O: Binary<T>, const N: usize> Binary<[T; N]> for Lanes<O> {
-        #[inline(always)]
-        fn apply(mut left: [T; N], right: [T; N]) -> [T; N] {
-            for lane in 0..N {
-                left[lane] = O::apply(left[lane], right[lane]);
-            }
-            // Keeps the compiler from making vectors of one lane from many groups, which it would have to gather.
-            std::hint::black_box(());
-            left
-        }
-    }
-    if len == size_of::<T>() {
-        // SAFETY: the contract of a `Loop`.
-        return unsafe { scalar::<T, O>(left, right, out, size_of::<T>()) };
-    }
-    let whole = len - len % size_of::<[T; N]>();
-    // SAFETY: the contract of a `Loop`, split in two.
+    // SAFETY: the contract of a `Loop`.
     unsafe {
-        scalar::<[T; N], Lanes<O>>(left, right, out, whole);
-        remainder::<T, O>(left.add(whole), right.add(whole), out.add(whole), len - whole);
+        match len == size_of::<T>() {
+            true => scalar::<T, O>(left, right, out, size_of::<T>()),
+            false => groups_then::<T, O, N>(remainder::<T, O>, left, right, out, len),
+        }
     }
 }
 
-/// Shared by all widths.
+/// Less than a group. It is shared by all widths.
 #[inline(never)]
-unsafe fn remainder<T, O: Binary<T>>(left: *const u8, right: *const u8, out: *mut u8, len: usize) {
+unsafe fn remainder<T: Copy, O: Binary<T>>(left: *const u8, right: *const u8, out: *mut u8, len: usize) {
     // SAFETY: the contract of a `Loop`.
-    unsafe { scalar::<T, O>(left, right, out, len) }
+    unsafe { groups_then::<T, O, 4>(scalar::<T, O>, left, right, out, len) }
 }
 
 /// The loop for the widest vectors that this processor has.
