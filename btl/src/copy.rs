@@ -114,7 +114,7 @@ pub unsafe fn take_over(from: *const u8, to: *mut u8, len: usize) {
 /// Writes a byte of each line that has just been read back to its place.
 ///
 /// # Safety
-/// The bytes are mapped for writing, and no other thread or process writes them meanwhile.
+/// The bytes are mapped for writing, and no other thread or process changes them meanwhile.
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub unsafe fn touch(start: *const u8, len: usize) {

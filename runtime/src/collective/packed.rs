@@ -87,7 +87,7 @@ impl Bytes {
         unsafe { buffer.unpack_raw(offset, self.start, self.len) }
     }
 
-    /// As [`unpack`](Self::unpack), from shared lines that no one else reads and another core writes next.
+    /// As [`unpack`](Self::unpack), from shared lines that no one else reads just now and another core writes next.
     #[inline]
     pub fn take_over(self, buffer: &Buffer, offset: usize) {
         // SAFETY: the promise made to `new`, and shared lines are mapped for writing.

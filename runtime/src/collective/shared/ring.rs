@@ -73,7 +73,10 @@ impl Board {
             let part = |owner: usize| part_of(&places[owner], &window);
             self.room_for::<false>(step).await;
             let slot = self.slot(step, me, behind(1), part(behind(1)).len());
-            self.pen.write(slot, &input.buffer(), part(behind(1)).start);
+            match audience {
+                Audience::All => slot.hand_over(&input.part(part(behind(1))).buffer()),
+                _ => self.pen.write(slot, &input.buffer(), part(behind(1)).start),
+            }
             self.post(step, 1);
             let slot = |owner: usize| self.slot(step, me, owner, part(owner).len());
             for phase in 1..size - 1 {
@@ -92,7 +95,8 @@ impl Board {
             self.post(step, size);
             for owner in self.others().filter(|_| audience.gets_all(me)) {
                 self.hear(owner, step, size).await;
-                match audience != Audience::All && owner != behind(1) {
+                // The ranks start at different results, so each has one to itself and can take its lines over.
+                match audience == Audience::All || owner != behind(1) {
                     true => stores.take_over(slot(owner), &output.buffer(), part(owner).start),
                     false => stores.unpack(slot(owner), &output.buffer(), part(owner).start),
                 }
