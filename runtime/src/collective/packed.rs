@@ -72,11 +72,16 @@ impl Bytes {
         unsafe { buffer.pack_raw(offset, self.start, self.len) }
     }
 
-    /// Fills it from the start of `buffer`'s stream, for another core to read.
+    /// As [`pack`](Self::pack), into shared lines for another core to read.
     #[inline(always)]
-    pub fn hand_over(self, buffer: &Buffer) {
-        // SAFETY: the promise made to `new`.
-        buffer.hand_over(0, unsafe { std::slice::from_raw_parts_mut(self.start, self.len) })
+    pub fn hand_over(self, buffer: &Buffer, offset: usize) {
+        match Self::of(buffer).map(|all| all.part(offset..offset + self.len)) {
+            // SAFETY: the two are equally long, and a buffer is no part of a board.
+            Some(from) if self.len >= copy::WORTHWHILE => unsafe {
+                copy::hand_over(from.start, self.start, self.len)
+            },
+            _ => self.pack(buffer, offset),
+        }
     }
 
     /// Writes it to `buffer`'s stream at `offset`.

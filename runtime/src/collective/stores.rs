@@ -24,7 +24,7 @@ impl Stores {
     /// For so many ranks of a node, whose buffers together hold so many blocks of `len` bytes.
     #[inline(always)]
     pub fn suiting(ranks: usize, blocks: usize, len: usize) -> Self {
-        let outgrows = || len.saturating_mul(blocks) >= (ranks * CACHE_EACH).max(LEAST_CACHE);
+        let outgrows = || len.saturating_mul(blocks) > (ranks * CACHE_EACH).max(LEAST_CACHE);
         if len >= LEAST_STREAM && outgrows() { Self::Streamed } else { Self::Cached }
     }
 

@@ -135,7 +135,10 @@ impl Board {
         if self.others().any(|place| !wanted(place).is_empty()) {
             self.room_for::<false>(step).await;
             let slot = self.slot_of(step, self.me, len);
-            self.pen.write(slot, &input.buffer(), 0);
+            match layout {
+                Layout::Swap => self.write_for_all(slot, &input.buffer(), 0),
+                _ => self.pen.write(slot, &input.buffer(), 0),
+            }
             self.post(step, 1);
             if let Layout::Onward = layout {
                 self.claim_next_cell(len);

@@ -8,8 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytemuck::{Pod, Zeroable};
 use limpid_btl::region::{Backing, Region};
 use limpid_pml::datatype::Buffer;
+use limpid_telemetry::CollectiveKind as Kind;
+use smallvec::SmallVec;
 
 use super::board::Board;
+use super::flow::Flow;
 use super::stage::Step;
 use crate::Result;
 use crate::collective::packed::Bytes;
@@ -19,6 +22,8 @@ use crate::window::heap::{self, Allocation};
 
 /// A shorter block is not worth its owner's wait for the reader.
 const SHORTEST: usize = 16 << 10;
+/// That wait is longer where ranks share cores.
+const SHORTEST_IN_CROWD: usize = 48 << 10;
 /// The allocations that stay mapped, for each rank at the board.
 const KEPT: usize = 4;
 
@@ -35,6 +40,19 @@ impl Loan {
         let start = block.contiguous().filter(|_| block.len() > SHORTEST)?;
         let (allocation, start) = heap::locate(start.addr(), block.len())?;
         Some(Self { allocation, start, len: block.len() })
+    }
+}
+
+/// A rank's loans in one step, each as the other rank's place and the block's length, in the order of the places.
+#[derive(Default)]
+pub(super) struct Loans {
+    pub borrowers: SmallVec<[(usize, usize); 8]>,
+    pub lenders: SmallVec<[(usize, usize); 8]>,
+}
+
+impl Loans {
+    pub fn has_borrower(&self, place: usize) -> bool {
+        self.borrowers.binary_search_by_key(&place, |&(to, _)| to).is_ok()
     }
 }
 
@@ -59,6 +77,13 @@ impl Mappings {
 }
 
 impl Board {
+    /// Whether lending blocks of about `len` bytes is worth the wait for their readers. In an alltoall, a rank waits
+    /// for them anyway.
+    #[inline]
+    pub(super) fn repays_loans(&self, flow: &Flow, len: usize) -> bool {
+        flow.kind == Kind::Alltoall || !self.process.is_oversubscribed || len >= SHORTEST_IN_CROWD
+    }
+
     /// Copies a lent block, or declines all loans of the step, which this rank has not passed yet.
     pub(super) fn borrow(&mut self, step: Step, loan: Loan, into: &Buffer, stores: Stores) -> Result<()> {
         match self.mappings.open(loan, KEPT * self.size()) {
@@ -72,14 +97,21 @@ impl Board {
         fits(loan.len, into.len())
     }
 
-    /// Holds from when that rank has passed the step until it has had its blocks by message.
-    pub(super) fn has_declined(&self, place: usize, step: Step) -> bool {
-        self.declined(place).load(Relaxed) == step.number
-    }
-
-    pub(super) fn count_lent(&self, to: usize, len: usize) {
-        self.count_sent(to, len);
-        let _one_writer = self.process.pml();
-        self.process.collectives.probe.lent(len);
+    /// Counts the loans of a step that all their borrowers have passed, and returns those that were declined.
+    ///
+    /// A rank that has declined waits for its blocks, so it cannot have declined again in a later step.
+    #[inline(never)]
+    pub(super) fn close_loans(&self, step: Step, mut loans: Loans) -> Loans {
+        let has_declined = |place| self.declined(place).load(Relaxed) == step.number;
+        for &(to, len) in loans.borrowers.iter().filter(|(to, _)| !has_declined(*to)) {
+            self.count_sent(to, len);
+            let _one_writer = self.process.pml();
+            self.process.collectives.probe.lent(len);
+        }
+        loans.borrowers.retain(|(to, _)| has_declined(*to));
+        if !has_declined(self.me) {
+            self.count_received(loans.lenders.drain(..).map(|(_, len)| len).sum());
+        }
+        loans
     }
 }

@@ -5,6 +5,7 @@
 
 mod board;
 mod combining;
+mod flow;
 mod loans;
 mod moving;
 mod parcels;

@@ -62,6 +62,12 @@ impl Board {
         }
     }
 
+    /// Fills a slot of a [`Layout::Swap`] that all other ranks read. A pair's lines just change hands.
+    #[inline(always)]
+    pub(super) fn write_for_all(&mut self, slot: Bytes, buffer: &Buffer, offset: usize) {
+        if self.size() == 2 { slot.hand_over(buffer, offset) } else { self.pen.write(slot, buffer, offset) }
+    }
+
     pub(super) async fn round(&mut self, kind: Kind, bytes: Bytes) {
         self.sit(kind, bytes);
         if !self.glance_at_round() {
@@ -178,7 +184,7 @@ impl Board {
             self.room_for::<false>(step).await;
             let part = within(&window, own.len());
             let slot = self.slot_of(step, self.me, part.len());
-            self.pen.write(slot, &own, part.start);
+            self.write_for_all(slot, &own, part.start);
             self.post(step, 1);
             self.hear_all(step, 1).await;
             for from in self.others() {
@@ -219,7 +225,7 @@ impl Board {
             }
             for to in self.others() {
                 let slot = self.between(step, self.me, to, window.len());
-                self.pen.write(slot, &send.unwrap_or(receive).get(to), window.start);
+                slot.hand_over(&send.unwrap_or(receive).get(to), window.start);
             }
             self.post(step, WRITTEN);
             if let (Some(send), 0) = (send, window.start) {

@@ -4,21 +4,18 @@
 //! For a long block the parcel holds a [`Loan`], or only says that the block follows: by message or, in a scatter, over
 //! the stage.
 
-use std::ops::Range;
-
 use bytemuck::Pod;
 use limpid_btl::copy::{LINE, prefetch};
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
-use smallvec::SmallVec;
 
 use super::board::Board;
-use super::loans::Loan;
+use super::flow::Flow;
+use super::loans::{Loan, Loans};
 use super::purpose::Purpose;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::Bytes;
-use crate::collective::stores::Stores;
 use crate::collective::team::{Round, Team, fits};
 
 const LABEL: usize = size_of::<u32>();
@@ -30,42 +27,12 @@ const LOAN_PARCEL: usize = LABEL + size_of::<Loan>();
 /// A longer block is faster in chunks, since its reader can then start before its writer has ended.
 const LONGEST: usize = 16 << 10;
 
-/// The sender of a gather or scatter need not otherwise wait for anyone, and a wait is dear where ranks share cores.
-const CROWDED_LOAN: usize = 48 << 10;
-
-/// Who sends to whom.
-struct Flow {
-    kind: Kind,
-    senders: Range<usize>,
-    receivers: Range<usize>,
-    /// This rank has a block for itself, which it copies.
-    has_own: bool,
-    /// About how many blocks all ranks send.
-    blocks: usize,
-}
-
-impl Flow {
-    /// How many parcels a sender has for the places below `end`.
-    #[inline(always)]
-    fn parcels(&self, from: usize, end: usize) -> usize {
-        end - self.receivers.start - usize::from((self.receivers.start..end).contains(&from))
-    }
-}
-
 /// What follows the parcels.
 struct Rest<'a> {
     team: &'a Team<'a>,
     messages: Option<Box<Round<'a>>>,
     is_dealt: bool,
     loans: Option<Box<Loans>>,
-}
-
-#[derive(Default)]
-struct Loans {
-    /// The places that this rank has lent a block to, in rising order.
-    borrowers: SmallVec<[usize; 8]>,
-    /// Those that it has borrowed one from, each with its length.
-    lenders: SmallVec<[(usize, usize); 8]>,
 }
 
 impl<'a> Rest<'a> {
@@ -85,14 +52,7 @@ impl Board {
         receive: &Blocks,
         root: usize,
     ) -> impl Future<Output = ()> {
-        let has_own = self.me == root && send.is_some();
-        let flow = Flow {
-            kind: Kind::Gather,
-            senders: 0..self.size(),
-            receivers: root..root + 1,
-            has_own,
-            blocks: self.size(),
-        };
+        let flow = Flow::gather(self.size(), root, self.me == root && send.is_some());
         self.trade::<BLOCKS>(
             team,
             flow,
@@ -110,14 +70,7 @@ impl Board {
         receive: Option<&Buffer>,
         root: usize,
     ) -> impl Future<Output = ()> {
-        let has_own = self.me == root && receive.is_some();
-        let flow = Flow {
-            kind: Kind::Scatter,
-            senders: root..root + 1,
-            receivers: 0..self.size(),
-            has_own,
-            blocks: self.size(),
-        };
+        let flow = Flow::scatter(self.size(), root, self.me == root && receive.is_some());
         self.trade::<BLOCKS>(
             team,
             flow,
@@ -138,9 +91,7 @@ impl Board {
     }
 
     pub async fn varying_alltoall(&mut self, team: &Team<'_>, send: &Blocks, receive: &Blocks) {
-        let (all, blocks) =
-            (0..self.size(), self.size() * receive.lens(self.size()).filter(|&len| len > 0).count());
-        let flow = Flow { kind: Kind::Alltoall, senders: all.clone(), receivers: all, has_own: true, blocks };
+        let flow = Flow::alltoall(self.size(), receive.lens(self.size()).filter(|&len| len > 0).count());
         self.trade::<false>(
             team,
             flow,
@@ -173,7 +124,7 @@ impl Board {
         // All others wait for a scatter's root, unless it has lent them their blocks.
         let is_own_last = flow.kind == Kind::Scatter && rest.loans.is_none();
         if flow.has_own && !is_own_last {
-            team.note(self.stores(&flow, send(me).len()).copy(&send(me), &receive(me)));
+            team.note(flow.stores(send(me).len()).copy(&send(me), &receive(me)));
         }
         // An alltoall is often sparse, and then a rank waits only for its partners.
         let kind = flow.kind;
@@ -186,8 +137,10 @@ impl Board {
         }
         self.pass(step);
         if let Some(loans) = rest.loans.take() {
-            self.all_passed::<BLOCKS>(&loans.borrowers, step).await;
-            self.close_loans(step, &loans, send, receive, &mut rest);
+            self.all_passed::<BLOCKS>(|place| loans.has_borrower(place), step).await;
+            let declined = self.close_loans(step, *loans);
+            declined.borrowers.iter().for_each(|&(to, _)| _ = rest.messages().send(to, &send(to)));
+            declined.lenders.iter().for_each(|&(from, _)| _ = rest.messages().receive(from, receive(from)));
         }
 
         let (process, call, root) = (&team.communicator.process, self.call, flow.senders.start);
@@ -200,35 +153,7 @@ impl Board {
             None => {}
         }
         if flow.has_own && is_own_last {
-            team.note(self.stores(&flow, send(me).len()).copy(&send(me), &receive(me)));
-        }
-    }
-
-    #[inline(always)]
-    fn stores(&self, flow: &Flow, len: usize) -> Stores {
-        Stores::suiting(self.size(), 2 * flow.blocks, len)
-    }
-
-    #[inline(never)]
-    fn close_loans(
-        &self,
-        step: Step,
-        loans: &Loans,
-        send: impl Fn(usize) -> Buffer,
-        receive: impl Fn(usize) -> Buffer,
-        rest: &mut Rest<'_>,
-    ) {
-        for &to in &loans.borrowers {
-            match self.has_declined(to, step) {
-                true => _ = rest.messages().send(to, &send(to)),
-                false => self.count_lent(to, send(to).len()),
-            }
-        }
-        for &(from, len) in &loans.lenders {
-            match self.has_declined(self.me, step) {
-                true => _ = rest.messages().receive(from, receive(from)),
-                false => self.count_received(len),
-            }
+            team.note(flow.stores(send(me).len()).copy(&send(me), &receive(me)));
         }
     }
 
@@ -247,14 +172,12 @@ impl Board {
         // A rank lends all its long blocks or none.
         let long = || (0..count).map(receiver).filter(|&to| !is_short(send(to).len()));
         let lends = long_bytes > 0
-            && (flow.kind == Kind::Alltoall
-                || !self.process.is_oversubscribed
-                || long_bytes >= count * CROWDED_LOAN)
+            && self.repays_loans(flow, long_bytes / count)
             && self.suits_loans(flow.senders.len(), count)
             && long().all(|to| Loan::of(&send(to)).is_some());
         if lends {
             stride = stride.max(LOAN_PARCEL);
-            rest.loans.get_or_insert_default().borrowers.extend(long());
+            rest.loans.get_or_insert_default().borrowers.extend(long().map(|to| (to, send(to).len())));
         }
         // If the root goes off to compute, its ranks can fetch the rest of a message by themselves.
         let suits_stage = self.is_attended || long_bytes <= self.stage.half();
@@ -265,7 +188,7 @@ impl Board {
             if rest.is_dealt {
                 parcel.set(0, BY_STAGE);
             } else if is_short(block.len()) {
-                parcel.part(LABEL..LABEL + block.len()).hand_over(&block);
+                parcel.part(LABEL..LABEL + block.len()).hand_over(&block, 0);
                 parcel.set(0, block.len() as u32);
                 self.count_sent(receiver(nth), block.len());
             } else if lends && let Some(loan) = Loan::of(&block) {
@@ -296,7 +219,7 @@ impl Board {
             LENT => {
                 let loan: Loan = parcel.get(LABEL);
                 rest.loans.get_or_insert_default().lenders.push((from, loan.len));
-                rest.team.note(self.borrow(step, loan, &block, self.stores(flow, loan.len)));
+                rest.team.note(self.borrow(step, loan, &block, flow.stores(loan.len)));
             }
             BY_STAGE => rest.is_dealt = true,
             BY_MESSAGE => _ = rest.messages().receive(from, block),

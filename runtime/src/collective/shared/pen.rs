@@ -1,4 +1,4 @@
-//! Writing to the stage.
+//! Writing to the stage, for readers that may leave its lines shared among several cores.
 //!
 //! Overwriting lines that another core has read and still holds can be ten times slower than a copy, depending on
 //! the processor and on where the two cores lie. Stores that go round the caches cost the same everywhere. So long
@@ -6,7 +6,6 @@
 
 use std::time::Instant;
 
-use limpid_btl::copy::hand_over;
 use limpid_pml::datatype::Buffer;
 
 use crate::collective::packed::Bytes;
@@ -49,8 +48,7 @@ impl Pen {
         if self.left > 0 {
             stream::<false>(from, into);
         } else {
-            // SAFETY: the two are equally long, and a buffer is no part of the stage.
-            unsafe { hand_over(from.start(), into.start(), into.len()) }
+            into.hand_over(&from.buffer(), 0);
         }
         self.took(into.len(), (start.elapsed().as_nanos() as u64) * 1024 / into.len() as u64);
     }

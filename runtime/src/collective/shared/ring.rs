@@ -72,13 +72,9 @@ impl Board {
             let step = self.step(Layout::Alternate, size, window.len(), usize::MAX);
             let part = |owner: usize| part_of(&places[owner], &window);
             self.room_for::<false>(step).await;
-            let slot = self.slot(step, me, behind(1), part(behind(1)).len());
-            match audience {
-                Audience::All => slot.hand_over(&input.part(part(behind(1))).buffer()),
-                _ => self.pen.write(slot, &input.buffer(), part(behind(1)).start),
-            }
-            self.post(step, 1);
             let slot = |owner: usize| self.slot(step, me, owner, part(owner).len());
+            slot(behind(1)).hand_over(&input.buffer(), part(behind(1)).start);
+            self.post(step, 1);
             for phase in 1..size - 1 {
                 let owner = behind(phase + 1);
                 self.hear(behind(1), step, phase).await;
@@ -96,10 +92,7 @@ impl Board {
             for owner in self.others().filter(|_| audience.gets_all(me)) {
                 self.hear(owner, step, size).await;
                 // The ranks start at different results, so each has one to itself and can take its lines over.
-                match audience == Audience::All || owner != behind(1) {
-                    true => stores.take_over(slot(owner), &output.buffer(), part(owner).start),
-                    false => stores.unpack(slot(owner), &output.buffer(), part(owner).start),
-                }
+                stores.take_over(slot(owner), &output.buffer(), part(owner).start);
             }
             self.pass(step);
             // What came round the ring had passed every rank.
@@ -117,7 +110,7 @@ impl Board {
         let (mut away, mut phase) = (theirs(windows.peek()), 1);
         self.room_for::<false>(step).await;
         let slot = |owner, part: &Range<usize>| self.slot(step, me, owner, part.len());
-        slot(other, &away).hand_over(&input.part(away.clone()).buffer());
+        slot(other, &away).hand_over(&input.buffer(), away.start);
         while let Some(window) = windows.next() {
             let (own, next) = (part_of(&places[me], &window), theirs(windows.peek()));
             self.post(step, phase);

@@ -77,15 +77,14 @@ impl Board {
         self.wait::<BLOCKS>(place..place + 1, move |place| self.has_posted(place, number, phases))
     }
 
+    /// Waits until all that are due have passed `step`.
     #[inline(always)]
     pub(super) fn all_passed<const BLOCKS: bool>(
         &self,
-        places: &[usize],
+        is_due: impl Fn(usize) -> bool + Copy + Unpin,
         step: Step,
     ) -> impl Future<Output = ()> {
-        self.wait::<BLOCKS>(0..self.size(), move |place| {
-            self.passed(place) >= step.number || places.binary_search(&place).is_err()
-        })
+        self.wait::<BLOCKS>(0..self.size(), move |place| !is_due(place) || self.passed(place) >= step.number)
     }
 
     /// Waits for the first of `places` to post. Until then, all of them that are due and have not are missed.
