@@ -86,11 +86,15 @@ def test_long_blocks_in_the_librarys_memory_are_lent(limpid, ranks, name):
     job, spans = traced(limpid, ranks, limpid.compile("collective_cases.c"), name, params=BOARD)
     job.metrics.assert_carried(btl="sm")
     # Three times each of scatter, gather, alltoall and alltoallv.
-    everything = 3 * 100_004 * (ranks - 1) * (2 + 2 * ranks)
+    everything = 3 * 280_004 * (ranks - 1) * (2 + 2 * ranks)
     lent = job.metrics.total("limpid_collective_lent_bytes_total")
     assert lent == everything if name == "lent" else 0 < lent < everything
     assert everything <= job.metrics.total("limpid_btl_sent_bytes_total") < everything + 1000
     assert {span.rank for span in named(spans, "declined_loan")} == ({0} if name == "declined" else set())
+
+
+def test_a_lent_block_stays_within_its_room(limpid):
+    assert case(limpid, 3, "lent_unevenly", BOARD).metrics.total("limpid_collective_lent_bytes_total") > 0
 
 
 @pytest.mark.parametrize("ranks", [2, 3])

@@ -255,11 +255,12 @@ static void ragged(void) {
 
 /* A scatter, a gather and two alltoalls of long blocks, from memory that is new each time. */
 static void trade(int is_allocated) {
-    enum { COUNT = 25001 };
-    int *given, *got = malloc(size * COUNT * sizeof *got), counts[size], places[size];
+    enum { COUNT = 70001 };
+    int *given, *got, counts[size], places[size];
+    MPI_Alloc_mem(size * COUNT * sizeof *got, MPI_INFO_NULL, &got);
     REPEAT(size) counts[turn] = COUNT, places[turn] = turn * COUNT;
     REPEAT(12) {
-        MPI_Aint bytes = (size * COUNT + 1) * sizeof *given << turn / 2;
+        MPI_Aint bytes = (size * COUNT + 1) * sizeof *given << turn / 4;
         if (is_allocated) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &given);
         else given = malloc(bytes);
         int *data = given + 1, root = turn % size;
@@ -278,6 +279,7 @@ static void trade(int is_allocated) {
         if (is_allocated) MPI_Free_mem(given);
         else free(given);
     }
+    MPI_Free_mem(got);
 }
 static void lent(void) { trade(1); }
 static void lent_by_some(void) { trade(rank > 0); }
@@ -288,6 +290,25 @@ static void declined(void) {
     MPI_Barrier(WORLD), MPI_Alloc_mem(1, MPI_INFO_NULL, &first);
     if (rank == 0) setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
     trade(1);
+}
+
+/* Lent blocks that are longer than their rooms, or shorter. */
+static void lent_unevenly(void) {
+    enum { ROOM = 70000 };
+    int *given, *got, class;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Alloc_mem((ROOM + 1) * sizeof *given, MPI_INFO_NULL, &given);
+    MPI_Alloc_mem((size * ROOM + 1) * sizeof *got, MPI_INFO_NULL, &got);
+    REPEAT(ROOM + 1) given[turn] = rank + 1;
+    for (int more = -1; more <= 1; more += 2) {
+        memset(got, 0, (size * ROOM + 1) * sizeof *got);
+        MPI_Error_class(MPI_Gather(given, ROOM + (rank ? more : 0), MPI_INT, got, ROOM, MPI_INT, 0, WORLD), &class);
+        REQUIRE(class == (rank == 0 && more > 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+        if (rank == 0) REPEAT(size * ROOM + 1) {
+            int is_left = turn == size * ROOM || more < 0 && turn >= ROOM && turn % ROOM == ROOM - 1;
+            REQUIRE(got[turn] == (is_left ? 0 : turn / ROOM + 1));
+        }
+    }
 }
 
 /* Too much for the caches, at odd addresses. */
@@ -329,7 +350,7 @@ static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
-    CASE(declined), CASE(vast), CASE(openers),
+    CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers),
 };
 
 int main(int argc, char **argv) {

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
 
+use bytemuck::Pod;
 use limpid_btl::copy;
 use limpid_pml::datatype::Buffer;
 
@@ -106,6 +107,18 @@ impl Bytes {
             // SAFETY: the promise made to `new`, and shared lines are mapped for writing.
             unsafe { copy::touch(self.start, self.len) }
         }
+    }
+
+    #[inline(always)]
+    pub fn get<T: Pod>(self, at: usize) -> T {
+        // SAFETY: the part is as long as the value, and the promise made to `new` covers the rest.
+        unsafe { self.part(at..at + size_of::<T>()).start.cast::<T>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn set<T: Pod>(self, at: usize, value: T) {
+        // SAFETY: as in `get`.
+        unsafe { self.part(at..at + size_of::<T>()).start.cast::<T>().write_unaligned(value) }
     }
 
     /// `source` is either these very bytes or apart from them.

@@ -68,7 +68,7 @@ impl Mappings {
             Some(mapping) => mapping,
             None => (loan.allocation, Backing::open(heap)?.map_range(offset, size)?),
         };
-        // SAFETY: the mapping is kept at least until the next loan, and its owner waits until it has been read.
+        // SAFETY: the mapping is kept at least until the next loan, and its owner waits until it has been used.
         let all = unsafe { Bytes::new(mapping.1.start(), size) };
         self.0.push_front(mapping);
         self.0.truncate(most);
@@ -84,25 +84,33 @@ impl Board {
         flow.kind == Kind::Alltoall || !self.process.is_oversubscribed || len >= SHORTEST_IN_CROWD
     }
 
-    /// Copies a lent block, or declines all loans of the step, which this rank has not passed yet.
+    /// Maps lent memory, or declines all loans of the step, which this rank has not passed yet.
+    pub(super) fn open(&mut self, step: Step, loan: Loan) -> Option<Bytes> {
+        let opened = self.mappings.open(loan, KEPT * self.size());
+        if let Err(reason) = &opened {
+            self.declined(self.me).store(step.number, Relaxed);
+            let _one_writer = self.process.pml();
+            self.process.collectives.probe.loan_declined(reason);
+        }
+        opened.ok()
+    }
+
+    /// A rank that has declined waits for its lenders, so it cannot have declined again in a later step.
+    pub(super) fn has_declined(&self, place: usize, step: Step) -> bool {
+        self.declined(place).load(Relaxed) == step.number
+    }
+
     pub(super) fn borrow(&mut self, step: Step, loan: Loan, into: &Buffer, stores: Stores) -> Result<()> {
-        match self.mappings.open(loan, KEPT * self.size()) {
-            Ok(bytes) => stores.unpack(bytes.part(0..loan.len.min(into.len())), into, 0),
-            Err(reason) => {
-                self.declined(self.me).store(step.number, Relaxed);
-                let _one_writer = self.process.pml();
-                self.process.collectives.probe.loan_declined(&reason);
-            }
+        if let Some(bytes) = self.open(step, loan) {
+            stores.unpack(bytes.part(0..loan.len.min(into.len())), into, 0);
         }
         fits(loan.len, into.len())
     }
 
     /// Counts the loans of a step that all their borrowers have passed, and returns those that were declined.
-    ///
-    /// A rank that has declined waits for its blocks, so it cannot have declined again in a later step.
     #[inline(never)]
     pub(super) fn close_loans(&self, step: Step, mut loans: Loans) -> Loans {
-        let has_declined = |place| self.declined(place).load(Relaxed) == step.number;
+        let has_declined = |place| self.has_declined(place, step);
         for &(to, len) in loans.borrowers.iter().filter(|(to, _)| !has_declined(*to)) {
             self.count_sent(to, len);
             let _one_writer = self.process.pml();

@@ -12,6 +12,7 @@ mod parcels;
 mod pen;
 mod purpose;
 mod ring;
+mod rooms;
 mod stage;
 mod wait;
 

@@ -4,7 +4,6 @@
 //! For a long block the parcel holds a [`Loan`], or only says that the block follows: by message or, in a scatter, over
 //! the stage.
 
-use bytemuck::Pod;
 use limpid_btl::copy::{LINE, prefetch};
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
@@ -121,6 +120,15 @@ impl Board {
             self.room_for::<BLOCKS>(step).await;
             self.post_parcels(step, &flow, send, &mut rest);
         }
+        let trades_rooms = flow.kind == Kind::Gather && self.is_attended;
+        let lends_rooms = trades_rooms && me == flow.receivers.start && self.repays_rooms(receive);
+        if lends_rooms {
+            self.room_for::<BLOCKS>(step).await;
+            self.lend_rooms(step, receive);
+        } else if trades_rooms && rest.loans.is_some() {
+            self.posted_or_passed::<BLOCKS>(flow.receivers.start, step).await;
+            self.fill_room(step, &flow, &send(flow.receivers.start));
+        }
         // All others wait for a scatter's root, unless it has lent them their blocks.
         let is_own_last = flow.kind == Kind::Scatter && rest.loans.is_none();
         if flow.has_own && !is_own_last {
@@ -132,7 +140,12 @@ impl Board {
         for from in flow.senders.clone() {
             if flow.receivers.contains(&me) && is_due(from) {
                 self.first_posted::<BLOCKS>(from..flow.senders.end, is_due, step.number).await;
-                self.take_parcel(step, &flow, from, receive(from), &mut rest);
+                if let Some(loan) = self.take_parcel(step, &flow, from, receive(from), &mut rest) {
+                    rest.loans.get_or_insert_default().lenders.push((from, loan.len));
+                    if !(lends_rooms && self.is_room_filled::<BLOCKS>(step, from, loan.len).await) {
+                        team.note(self.borrow(step, loan, &receive(from), flow.stores(loan.len)));
+                    }
+                }
             }
         }
         self.pass(step);
@@ -207,8 +220,16 @@ impl Board {
         }
     }
 
+    /// Returns the parcel if it is a loan.
     #[inline(always)]
-    fn take_parcel(&mut self, step: Step, flow: &Flow, from: usize, block: Buffer, rest: &mut Rest<'_>) {
+    fn take_parcel(
+        &self,
+        step: Step,
+        flow: &Flow,
+        from: usize,
+        block: Buffer,
+        rest: &mut Rest<'_>,
+    ) -> Option<Loan> {
         let (stride, nth) = (self.figure_from(from, step.number), flow.parcels(from, self.me));
         let parcel = self.parcels_of(step, flow, from, stride).part(nth * stride..(nth + 1) * stride);
         // A copy would not ask for its lines before the label had come.
@@ -216,11 +237,7 @@ impl Board {
             prefetch(parcel.start().wrapping_add((line * LINE).min(stride - 1)));
         }
         match parcel.get(0) {
-            LENT => {
-                let loan: Loan = parcel.get(LABEL);
-                rest.loans.get_or_insert_default().lenders.push((from, loan.len));
-                rest.team.note(self.borrow(step, loan, &block, flow.stores(loan.len)));
-            }
+            LENT => return Some(parcel.get(LABEL)),
             BY_STAGE => rest.is_dealt = true,
             BY_MESSAGE => _ = rest.messages().receive(from, block),
             len => {
@@ -229,6 +246,7 @@ impl Board {
                 rest.team.note(fits(len as usize, block.len()));
             }
         }
+        None
     }
 
     /// A sender's parcels lie in its cell if they fit.
@@ -241,19 +259,5 @@ impl Board {
             from - flow.senders.start,
             len,
         )
-    }
-}
-
-impl Bytes {
-    #[inline(always)]
-    fn get<T: Pod>(self, at: usize) -> T {
-        // SAFETY: the part is as long as the value, and its maker vouches for it.
-        unsafe { self.part(at..at + size_of::<T>()).start().cast::<T>().read_unaligned() }
-    }
-
-    #[inline(always)]
-    fn set<T: Pod>(self, at: usize, value: T) {
-        // SAFETY: as in `get`.
-        unsafe { self.part(at..at + size_of::<T>()).start().cast::<T>().write_unaligned(value) }
     }
 }

@@ -77,6 +77,18 @@ impl Board {
         self.wait::<BLOCKS>(place..place + 1, move |place| self.has_posted(place, number, phases))
     }
 
+    /// Waits for a rank that may or may not post in `step`.
+    #[inline(always)]
+    pub(super) fn posted_or_passed<const BLOCKS: bool>(
+        &self,
+        place: usize,
+        step: Step,
+    ) -> impl Future<Output = ()> {
+        self.wait::<BLOCKS>(place..place + 1, move |place| {
+            self.has_posted(place, step.number, 1) || self.passed(place) >= step.number
+        })
+    }
+
     /// Waits until all that are due have passed `step`.
     #[inline(always)]
     pub(super) fn all_passed<const BLOCKS: bool>(
