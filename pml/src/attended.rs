@@ -124,7 +124,7 @@ impl Sink for Lookout<'_> {
         self.arrivals.probe.whole_received(payload.len());
         self.arrivals.state.passed_through(from, payload.len());
         if self.pattern.source == Rank::ANY {
-            self.arrivals.state.tell_matched(&self.arrival);
+            self.arrivals.state.tell_matched(self.arrival.envelope.source);
         }
         ControlFlow::Break(())
     }

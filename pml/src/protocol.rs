@@ -33,8 +33,11 @@ pub trait Protocol: Send {
     /// The request of the last [`receiving`](Self::receiving), if it needs one.
     fn posted(&mut self, request: RequestId);
 
-    /// A receive from any source has matched. `None` stands for the last, which has no request yet.
-    fn matched(&mut self, _request: Option<RequestId>, _arrival: &Arrival) {}
+    /// A receive from any source has matched a message from that one.
+    fn matched(&mut self, _request: RequestId, _source: Rank) {}
+
+    /// As [`matched`](Self::matched), for the last receive, which has no request.
+    fn last_matched(&mut self, _source: Rank) {}
 
     /// Says whether to try.
     fn cancelling(&mut self, request: RequestId) -> bool;
@@ -212,7 +215,7 @@ impl Pml {
             && self.state.protocol.is_some()
             && let Some(arrival) = self.probe(pattern)
         {
-            self.state.tell_matched(&arrival);
+            self.state.tell_matched(arrival.envelope.source);
         }
         let request = self.consume_or_post(index);
         self.state.tell_posted(request);
@@ -223,9 +226,9 @@ impl Pml {
 impl State {
     /// Tells the protocol, if there is one, what the last receive has matched before it became a request.
     #[inline(always)]
-    pub(crate) fn tell_matched(&mut self, arrival: &Arrival) {
+    pub(crate) fn tell_matched(&mut self, source: Rank) {
         if let Some(protocol) = &mut self.protocol {
-            protocol.matched(None, arrival);
+            protocol.last_matched(source);
         }
     }
 
@@ -244,7 +247,7 @@ impl State {
     pub(crate) fn marked_match(&mut self, index: u32) {
         let receive = &self.receives.pool[index];
         if let Some(protocol) = self.protocol.as_mut().filter(|_| receive.marks.has(Marks::WATCHED)) {
-            protocol.matched(Some(RequestId::receive(index)), &receive.arrival);
+            protocol.matched(RequestId::receive(index), receive.arrival.envelope.source);
         }
         if receive.phase == Phase::Done && receive.marks.has(Marks::DETACHED) {
             self.receives.release(index);

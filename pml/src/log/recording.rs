@@ -11,7 +11,7 @@ use super::writer::Writer;
 use super::{Event, Header, Host, Message, Origin, Sink, Stream, THREADS};
 use crate::datatype::Buffer;
 use crate::protocol::{Course, PerRequest, Protocol, Question, Ruling, Started};
-use crate::{Arrival, Context, Envelope, Outgoing, Rank, RequestId, Tag};
+use crate::{Context, Envelope, Outgoing, Rank, RequestId, Tag};
 
 pub struct Recording<S> {
     events: Writer<S>,
@@ -86,7 +86,7 @@ impl<S: Sink> Recording<S> {
     /// The commonest case of [`log`](Self::log), which calls nothing: an ordinary call does as an earlier one did.
     /// Says whether it was that.
     #[inline(always)]
-    fn log_repeat(&mut self, event: Event) -> bool {
+    fn log_repeat(&mut self, event: &Event) -> bool {
         let slot = event.slot();
         let is_ordinary = (self.misses | self.tasks == 0) & !(self.has_lost_probe | self.has_ended);
         let is_logged = is_ordinary
@@ -159,6 +159,14 @@ impl<S: Sink> Recording<S> {
             self.bypassed(CALLBACKS);
         }
         pattern.source
+    }
+
+    #[inline(never)]
+    fn log_match(&mut self, back: u64, source: Rank) {
+        let event = Event::Matched { back, source: source.0 };
+        if !self.has_ended && !self.log_repeat(&event) {
+            self.log(event);
+        }
     }
 
     /// Repeats may fill the events' open block with no further look.
@@ -240,14 +248,14 @@ impl<S: Sink> Protocol for Recording<S> {
 
     fn sent_inline(&mut self, outgoing: &Outgoing, len: usize) {
         if self.payloads.is_some()
-            || !self.log_repeat(Event::Send(Message::new(Origin::Program, outgoing, len)))
+            || !self.log_repeat(&Event::Send(Message::new(Origin::Program, outgoing, len)))
         {
             self.sent(outgoing, len, &Ok(None));
         }
     }
 
     fn receiving(&mut self, context: Context, source: Rank, tag: Tag) -> Rank {
-        let is_logged = self.log_repeat(Event::receive(Origin::Program, Envelope { context, source, tag }));
+        let is_logged = self.log_repeat(&Event::receive(Origin::Program, Envelope { context, source, tag }));
         if is_logged { source } else { self.log_receive(context, source, tag) }
     }
 
@@ -255,13 +263,14 @@ impl<S: Sink> Protocol for Recording<S> {
         *self.numbers.of(request) = self.operations;
     }
 
-    fn matched(&mut self, request: Option<RequestId>, arrival: &Arrival) {
-        if !self.has_ended {
-            let back = request.map_or(0, |request| self.operations - *self.numbers.of(request));
-            let event = || Event::Matched { back, source: arrival.envelope.source.0 };
-            if !self.log_repeat(event()) {
-                self.log(event());
-            }
+    fn matched(&mut self, request: RequestId, source: Rank) {
+        let back = self.operations - *self.numbers.of(request);
+        self.log_match(back, source);
+    }
+
+    fn last_matched(&mut self, source: Rank) {
+        if !self.log_repeat(&Event::Matched { back: 0, source: source.0 }) {
+            self.log_match(0, source);
         }
     }
 

@@ -9,7 +9,7 @@ use rand::prelude::*;
 use super::*;
 use crate::datatype::Buffer;
 use crate::protocol::{Protocol, Question};
-use crate::{Arrival, Envelope, Mode, Outgoing, Rank, RequestId, Tag};
+use crate::{Envelope, Mode, Outgoing, Rank, RequestId, Tag};
 
 type Logged = Vec<(Event, Vec<u8>)>;
 
@@ -207,7 +207,6 @@ fn a_wildcard_learns_its_match_however_late_that_is_logged() {
     const BETWEEN: u32 = 70_000;
     let (disk, any) = (Disk::default(), Envelope { source: Rank::ANY, ..Envelope::default() });
     let mut recording = start(&disk);
-    let from = |source| Arrival { envelope: Envelope { source: Rank(source), ..any }, ..Arrival::default() };
     let [late, _never, cancelled] = [0, 1, 2].map(|index| {
         recording.receiving(any.context, any.source, any.tag);
         recording.posted(RequestId::from_bits(index));
@@ -215,9 +214,9 @@ fn a_wildcard_learns_its_match_however_late_that_is_logged() {
     });
     for source in 0..BETWEEN {
         recording.receiving(any.context, any.source, any.tag);
-        recording.matched(None, &from(source % 4));
+        recording.last_matched(Rank(source % 4));
     }
-    recording.matched(Some(late), &from(2));
+    recording.matched(late, Rank(2));
     recording.cancelled(cancelled);
     drop(recording);
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use limpid_pml::log::{Archive, Sink, Stream};
 use limpid_telemetry::LogProbe;
 use memmap2::MmapMut;
-use rustix::fs::{Advice, fadvise};
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 
 /// The folder that holds a job's log.
 pub struct Folder(PathBuf);
@@ -33,7 +33,8 @@ impl Folder {
         }
     }
 
-    pub(super) fn create(&self, stream: Stream, rank: u32, probe: &LogProbe) -> io::Result<Output> {
+    /// The file never takes more than `limit` bytes.
+    pub(super) fn create(&self, stream: Stream, rank: u32, limit: u64, probe: &LogProbe) -> io::Result<Output> {
         let create = |path| OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path);
         let (path, tail_path) = (self.0.join(stream.name(rank)), self.0.join(stream.tail_name(rank)));
         let (file, mut tail) = (create(&path)?, create(&tail_path)?);
@@ -43,7 +44,7 @@ impl Folder {
         tail.write_all(&vec![0; stream.tail_len()])?;
         // SAFETY: the file is new and private, and nothing but this mapping writes to it.
         let tail = unsafe { MmapMut::map_mut(&tail) }?;
-        Ok(Output { file, len: 0, path, tail, tail_path, probe: probe.clone() })
+        Ok(Output { file, len: 0, allotted: 0, limit, path, tail, tail_path, probe: probe.clone() })
     }
 }
 
@@ -65,6 +66,8 @@ impl Archive for Folder {
 pub(super) struct Output {
     file: File,
     len: u64,
+    allotted: u64,
+    limit: u64,
     path: PathBuf,
     tail: MmapMut,
     tail_path: PathBuf,
@@ -72,6 +75,18 @@ pub(super) struct Output {
 }
 
 impl Output {
+    /// A file system finds room for a long stretch at much less cost than for each write. If it cannot or will not,
+    /// the writes find out.
+    fn allot_ahead(&mut self) {
+        const MOST: u64 = 16 << 20;
+        if self.len > self.allotted {
+            let end = self.limit.min(self.len + (self.len / 4).min(MOST));
+            let ahead = end.saturating_sub(self.allotted);
+            let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.allotted, ahead);
+            self.allotted = end;
+        }
+    }
+
     /// A log that stayed in the page cache would take ever new memory, which is slow and is the job's. The first
     /// advice on a page starts its write, and a later one drops it.
     fn spare_cache(&self, len_before: u64) {
@@ -96,6 +111,7 @@ impl Sink for Output {
     fn append(&mut self, range: Range<usize>) -> io::Result<()> {
         let before = self.len;
         self.len += range.len() as u64;
+        self.allot_ahead();
         let written = self.probe.writing(range.len(), || {
             (&self.file).write_all(&self.tail[range]).inspect(|()| self.spare_cache(before))
         });
@@ -103,6 +119,8 @@ impl Sink for Output {
     }
 
     fn close(&mut self) -> io::Result<()> {
+        // This gives back what was allotted past the end.
+        self.file.set_len(self.len).map_err(|error| self.named(error))?;
         // A network file system reports a failed write only now, when a descriptor is closed.
         let descriptor = std::os::fd::IntoRawFd::into_raw_fd(self.file.try_clone()?);
         // SAFETY: the descriptor is this call's own.

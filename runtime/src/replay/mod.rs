@@ -190,12 +190,14 @@ fn record(
         return Err(io::Error::other("the limit on a file's size is too low; raise `ulimit -f`"));
     };
     folder.prepare(rank)?;
-    let events = folder.create(Stream::Events, rank, &probe)?;
-    let payloads = header.has_payloads.then(|| folder.create(Stream::Payloads, rank, &probe)).transpose()?;
+    let limit = allowed.min(settings.record_limit as u64);
+    let create = |stream| folder.create(stream, rank, limit, &probe);
+    let events = create(Stream::Events)?;
+    let payloads = header.has_payloads.then(|| create(Stream::Payloads)).transpose()?;
     Recording::start(
         &header,
         (events, payloads),
-        allowed.min(settings.record_limit as u64),
+        limit,
         logging.clone(),
         probe,
     )
