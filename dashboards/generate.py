@@ -163,6 +163,8 @@ FRAGMENTS = board("fragments", "Fragments and fallback", "Which list ran out, an
     "Fallback": [[
         graph("Actions", PER_SECOND, "What the PML did about a refusal: another rail, a smaller fragment, or wait.",
               rate("limpid_pml_fallbacks_total", "btl action")),
+        graph("Bundled", PER_SECOND, "Short messages that waited for a fragment, and then shared one.",
+              rate("limpid_pml_bundled_messages_total", "btl")),
         graph("By rank", PER_SECOND, "The ten ranks that fall back most.",
               top(rate("limpid_rank_fallbacks_total", "mpi_job rank"))),
     ], [

@@ -148,6 +148,7 @@ impl Node {
         let offset = self.arena + used as usize;
         if len > 0 {
             self.backing.reserve(offset, len)?;
+            self.region.populate(offset, len);
         }
         Ok(offset)
     }

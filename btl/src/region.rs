@@ -89,6 +89,11 @@ impl Region {
         self.0.as_mut_ptr()
     }
 
+    /// Maps a reserved range's pages in one call, which spares a fault for each.
+    pub fn populate(&self, offset: usize, len: usize) {
+        let _ = self.0.advise_range(Advice::PopulateWrite, offset, len);
+    }
+
     pub fn size(&self) -> usize {
         self.0.len()
     }

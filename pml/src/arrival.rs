@@ -3,9 +3,11 @@
 use std::ops::ControlFlow;
 
 use limpid_btl::active_message::Table;
+use limpid_btl::copy::touch;
 use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Sink, Tag as Kind, Token};
 use limpid_telemetry::{Layer, RailProbe};
 
+use crate::bundle::unbundle;
 use crate::endpoint::Early;
 use crate::pool::Handle;
 use crate::receive::fill;
@@ -113,6 +115,11 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
 ];
 
 impl State {
+    #[cold]
+    fn malformed(&mut self, from: Peer) {
+        self.fail(Fault(format!("{from} sent a malformed fragment; do all ranks run the same Limpid?")));
+    }
+
     #[inline(always)]
     fn on_piece(&mut self, payload: Fragment<'_>) {
         let (receive, next) = &mut self.endpoints.get(payload.from).assembly;
@@ -196,6 +203,7 @@ impl Arrivals<'_> {
     fn deliver_in_order(&mut self, from: Peer, kind: Kind, bytes: &[u8], is_kept: bool) -> ControlFlow<()> {
         let fragment = Fragment { from, rail: self.rail, probe: self.probe, bytes, is_kept };
         match wire::split::<Sequence>(bytes).filter(|_| wire::is_sequenced(kind)) {
+            None if kind == wire::BUNDLE => self.deliver_bundle(from, bytes),
             None => self.dispatch(kind, fragment),
             Some((sequence, _)) if sequence == self.state.endpoints.get(from).expected => {
                 self.state.endpoints.get(from).expected.advance();
@@ -206,17 +214,28 @@ impl Arrivals<'_> {
             }
             Some((sequence, _)) => self.keep_early(sequence, kind, fragment),
         }
-        // An ACK that waits for the end of a burst would stall its sender.
-        let owes_answer = !self.state.endpoints.get(from).backlog.control.is_empty() && kind == wire::START;
+        // The peer would stall if the ACK that it asks for, or the bytes, waited for the end of its own burst.
+        let backlog = &self.state.endpoints.get(from).backlog;
+        let owes_answer =
+            kind == wire::START && !backlog.control.is_empty() || kind == wire::ACK && !backlog.bulk.is_empty();
         let is_satisfied = self.state.phase(self.state.awaited).has_ended();
         satisfied(owes_answer || is_satisfied)
+    }
+
+    #[inline(never)]
+    fn deliver_bundle(&mut self, from: Peer, bytes: &[u8]) {
+        if unbundle(bytes, |message| _ = self.deliver(from, wire::EAGER, message)).is_none() {
+            self.state.malformed(from);
+        }
+        // SAFETY: fragments lie in writable memory.
+        unsafe { touch(bytes.as_ptr(), bytes.len()) };
     }
 
     #[cold]
     fn keep_early(&mut self, sequence: Sequence, kind: Kind, fragment: Fragment<'_>) {
         let Fragment { from, rail, probe, .. } = fragment;
         let mut bytes = self.state.spares.take(fragment.bytes.len());
-        bytes.extend_from_slice(fragment.bytes);
+        bytes.copy_from_slice(fragment.bytes);
         let endpoint = self.state.endpoints.get(from);
         probe.reordered(Layer::Pml);
         endpoint.gap.get_or_insert_with(|| probe.gap(Layer::Pml, from.0, endpoint.expected.0, sequence.0));
@@ -245,9 +264,7 @@ impl Arrivals<'_> {
         match self.table.handler(kind) {
             Some(Handler::Own(handle)) => {
                 if handle(self.state, fragment).is_none() {
-                    self.state.fail(Fault(format!(
-                        "{from} sent a malformed fragment; do all ranks run the same Limpid?"
-                    )));
+                    self.state.malformed(from);
                 }
                 return;
             }
@@ -255,7 +272,7 @@ impl Arrivals<'_> {
             None => probe.unknown_tag(from.0, kind.0),
         }
         // SAFETY: fragments lie in writable memory.
-        unsafe { limpid_btl::copy::touch(payload.as_ptr(), payload.len()) };
+        unsafe { touch(payload.as_ptr(), payload.len()) };
         probe.whole_received(payload.len());
         self.state.passed_through(from, payload.len());
     }

@@ -3,6 +3,7 @@
 use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, RemoteKey, Tag as Kind};
 use smallvec::SmallVec;
 
+use crate::bundle::Bundle;
 use crate::endpoint::Control;
 use crate::fallback::{Attempt, Lane, Size};
 use crate::rail::Rail;
@@ -48,7 +49,7 @@ impl Pml {
             if send.phase == Phase::Moving && send.sent >= send.unasked {
                 self.state.endpoints.get(peer).backlog.ordered.pop_front();
                 self.dequeued(index);
-            } else if !self.advance_ordered(index)? {
+            } else if !self.advance_line(peer, index)? {
                 self.park(index);
                 break;
             }
@@ -66,6 +67,15 @@ impl Pml {
             *moved = true;
         }
         Ok(())
+    }
+
+    /// Sends the next fragment of the peer's line, which starts with the send `first`. Says whether a rail took it.
+    fn advance_line(&mut self, peer: Peer, first: u32) -> Result<bool, Fault> {
+        let endpoint = self.state.endpoints.get(peer);
+        match Bundle::within(endpoint.route.eager_bound, endpoint, &self.state.sends) {
+            bundle if bundle.sends > 1 => self.send_bundle(peer, first, bundle),
+            _ => self.advance_ordered(first),
+        }
     }
 
     fn park(&mut self, index: u32) {

@@ -48,8 +48,22 @@ impl Line {
         self.sends.is_empty()
     }
 
+    /// Gaps included.
+    pub fn len(&self) -> usize {
+        self.sends.len()
+    }
+
     pub fn front(&self) -> Option<u32> {
         self.sends.front().copied()
+    }
+
+    pub fn back(&self) -> Option<u32> {
+        self.sends.back().copied()
+    }
+
+    /// The sends before the first gap.
+    pub fn front_run(&self) -> impl Iterator<Item = u32> {
+        self.sends.iter().copied().take_while(|&send| send != Self::GAP)
     }
 
     /// Returns the send's ticket.

@@ -118,6 +118,10 @@ impl Attempt {
         self.parked.as_ref().map(|(_, rail, _)| *rail).or(self.blocked_at)
     }
 
+    pub fn parked_at(&self) -> Option<Duration> {
+        self.parked.as_ref().map(|(.., since)| *since)
+    }
+
     pub fn park(&mut self, rails: &[Rail], peer: Peer, blocker: Option<usize>, now: &dyn Fn() -> Duration) {
         if let (None, Some(rail)) = (&self.parked, blocker) {
             self.parked = Some((rails[rail].probe.parked(peer.0), rail, now()));

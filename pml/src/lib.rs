@@ -6,6 +6,7 @@
 mod arrival;
 mod attended;
 mod backlog;
+mod bundle;
 mod completion;
 pub mod datatype;
 mod endpoint;

@@ -122,21 +122,22 @@ impl Spares {
         (4 * shift + (last >> shift) % 4, ((last >> shift) + 1) << shift)
     }
 
-    /// An empty vector with room for `len` bytes.
+    /// A vector of `len` bytes, which are as its last user left them.
     pub fn take(&mut self, len: usize) -> Vec<u8> {
         if len == 0 {
             return Vec::new();
         }
         let (class, capacity) = Self::class(len);
         let spare = self.classes[class].pop().inspect(|_| self.room += capacity);
-        spare.unwrap_or_else(|| Vec::with_capacity(capacity))
+        let mut bytes = spare.unwrap_or_else(|| Vec::with_capacity(capacity));
+        bytes.resize(len, 0);
+        bytes
     }
 
-    pub fn give_back(&mut self, mut bytes: Vec<u8>) {
+    pub fn give_back(&mut self, bytes: Vec<u8>) {
         let (class, capacity) = Self::class(bytes.capacity());
         if capacity == bytes.capacity() && capacity <= self.room {
             self.room -= capacity;
-            bytes.clear();
             self.classes[class].push(bytes);
         }
     }

@@ -164,7 +164,8 @@ impl Pml {
         let buffer = std::mem::take(&mut state.receives.pool[index].buffer);
         state.receives.release(index);
         let receive = &mut state.receives.pool[stand_in];
-        fill(&buffer, 0, &receive.inflow.staging);
+        let staging = &receive.inflow.staging;
+        buffer.unpack(0, &staging[..staging.len().min(buffer.len())]);
         receive.buffer = buffer;
         state.discard(number);
         state.matched(stand_in);
@@ -221,11 +222,8 @@ impl State {
     #[inline(never)]
     fn store_long(&mut self, payload: &[u8]) {
         let mut bytes = self.spares.take(payload.len());
-        // SAFETY: the vector has room for the payload, which is a fragment's.
-        unsafe {
-            take_over(payload.as_ptr(), bytes.as_mut_ptr(), payload.len());
-            bytes.set_len(payload.len());
-        }
+        // SAFETY: the vector is as long as the payload, which is a fragment's.
+        unsafe { take_over(payload.as_ptr(), bytes.as_mut_ptr(), payload.len()) };
         self.messages[self.unexpected.last()].body = Body::Stored(bytes);
     }
 
@@ -314,7 +312,6 @@ impl State {
         let receive = &mut self.receives.pool[index];
         let inflow = &mut receive.inflow;
         (inflow.staging, inflow.is_stand_in, inflow.was_probed) = (self.spares.take(len), true, false);
-        inflow.staging.resize(len, 0);
         // SAFETY: the buffer is replaced before the staging memory is given back.
         receive.buffer = unsafe { Buffer::bytes(inflow.staging.as_mut_ptr(), len) };
     }

@@ -204,9 +204,13 @@ impl Pml {
         sends[index].is_queued = true;
         let ordered = &mut endpoints.backlog(peer).ordered;
         let blocker = ordered.front().and_then(|first| sends[first].attempt.blocker());
-        sends[index].attempt.park(&self.rails, peer, blocker, clock);
-        sends[index].ticket = ordered.push_back(index);
-        self.drain(peer);
+        let last_parked = ordered.back().and_then(|last| sends[last].attempt.parked_at());
+        let send = &mut sends[index];
+        send.attempt.park(&self.rails, peer, blocker, clock);
+        send.ticket = ordered.push_back(index);
+        if !last_parked.is_some_and(|last| send.awaits_company(ordered.len(), last)) {
+            self.drain(peer);
+        }
     }
 
     /// Sends the next ordered fragment of a send, and says whether a rail took it.

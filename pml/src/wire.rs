@@ -29,10 +29,12 @@ pub const FIN: Kind = Kind::new(Framework::Pml, 7);
 pub const CANCELLED: Kind = Kind::new(Framework::Pml, 8);
 /// A `u64` of bytes.
 pub const CREDIT: Kind = Kind::new(Framework::Pml, 9);
+/// Several [`EAGER`] messages, each with its own sequence number. See [`crate::bundle`].
+pub const BUNDLE: Kind = Kind::new(Framework::Pml, 10);
 
 #[inline(always)]
 pub fn is_sequenced(kind: Kind) -> bool {
-    !(ACK.0..=CREDIT.0).contains(&kind.0)
+    !(ACK.0..=BUNDLE.0).contains(&kind.0)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]

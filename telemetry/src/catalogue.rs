@@ -27,6 +27,8 @@ groups! {
     }
     Btl ["btl"] {
         parked: Histogram "limpid_pml_fallback_duration_seconds" "Time that operations spent parked.",
+        bundled: Counter "limpid_pml_bundled_messages_total"
+            "Short messages that waited for a fragment, and then shared one.",
         cache_hits: Counter "limpid_request_cache_hits_total" "Requests taken ready from a BTL's cache.",
         cache_growths: Counter "limpid_request_cache_growths_total" "Requests added to a BTL's cache.",
         pool_takes: Counter "limpid_request_pool_takes_total" "Requests taken from the global pool.",

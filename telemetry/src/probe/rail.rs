@@ -147,6 +147,12 @@ impl RailProbe {
         self.btl.parked.observe(time);
     }
 
+    pub fn bundled(&self, messages: usize) {
+        let Rare { btl, rail, .. } = &*self.rare;
+        self.btl.bundled.add(messages as u64);
+        debug_span!(parent: None, "bundle", btl, rail, messages);
+    }
+
     #[inline]
     pub fn reordered(&self, layer: Layer) {
         self.rare.orders[layer as usize].reordered.increment();
