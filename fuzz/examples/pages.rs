@@ -17,7 +17,7 @@ static PAGE: LazyLock<(TempDir, PathBuf, Vec<u8>, Recorder)> = LazyLock::new(|| 
     let rail = recorder.rail("sm", "sm");
     rail.sent(2, 100);
     rail.refused(List::Eager, 2);
-    recorder.pml().unexpected_from(0, 64);
+    recorder.pml().unexpected((64, 1), (0, 64));
     recorder.waits().blocked(&Note { call: "MPI_Recv".into(), ..Note::default() });
     let within = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let files = within(root.path().into()).flat_map(within);

@@ -11,7 +11,7 @@ use limpid_telemetry::PmlProbe;
 
 use crate::endpoint::Control;
 use crate::pool::Handle;
-use crate::{Settings, State};
+use crate::{Arrival, Settings, State};
 
 /// What keeping a message costs beyond its payload.
 pub const OVERHEAD: usize = 192;
@@ -53,6 +53,13 @@ impl Account {
     #[inline(always)]
     pub fn spend(&mut self, payload: usize) {
         self.credit -= (payload + OVERHEAD) as isize;
+    }
+
+    /// Returns all that is now due back to the peer.
+    #[inline(always)]
+    fn owe(&mut self, credit: usize) -> usize {
+        self.owed += credit;
+        self.owed
     }
 }
 
@@ -127,15 +134,31 @@ impl Flow {
     pub fn could_grow(&self) -> bool {
         !self.starved.is_empty() && !self.is_at_limit
     }
+
+    /// A peer's unexpected messages take that many more bytes. There are now so many `messages` from all peers.
+    #[inline(always)]
+    fn charge(&mut self, peer: (Peer, &mut Account), bytes: usize, messages: usize) {
+        if self.restate(peer, bytes, messages) > self.budget {
+            std::hint::cold_path();
+            self.is_spent = true;
+        }
+    }
+
+    /// Returns the bytes of all unexpected messages after a `change`, which wraps.
+    #[inline(always)]
+    fn restate(&mut self, (peer, account): (Peer, &mut Account), change: usize, messages: usize) -> usize {
+        let (total, own) = (self.stored.wrapping_add(change), account.stored.wrapping_add(change));
+        (self.stored, account.stored) = (total, own);
+        self.probe.unexpected((total, messages), (peer.0, own));
+        total
+    }
 }
 
 impl State {
     /// A message with that many unasked bytes was consumed as it arrived.
     #[inline(always)]
     pub(crate) fn passed_through(&mut self, peer: Peer, payload: usize) {
-        let account = &mut self.endpoints.get(peer).account;
-        account.owed += payload + OVERHEAD;
-        if account.owed >= self.flow.batch {
+        if self.endpoints.get(peer).account.owe(payload + OVERHEAD) >= self.flow.batch {
             self.return_credit(peer);
         }
     }
@@ -143,8 +166,13 @@ impl State {
     /// A message with that many unasked bytes became unexpected.
     #[inline(always)]
     pub(crate) fn stored(&mut self, peer: Peer, payload: usize) {
-        self.charge(peer, payload + OVERHEAD);
-        if self.flow.is_spent { self.withhold(peer, payload) } else { self.passed_through(peer, payload) }
+        let account = &mut self.endpoints.get(peer).account;
+        self.flow.charge((peer, account), payload + OVERHEAD, self.messages.in_use());
+        if self.flow.is_spent {
+            self.withhold(peer, payload);
+        } else if account.owe(payload + OVERHEAD) >= self.flow.batch {
+            self.return_credit(peer);
+        }
     }
 
     #[inline(never)]
@@ -156,24 +184,11 @@ impl State {
         account.withheld += payload + OVERHEAD;
     }
 
-    #[inline(always)]
-    fn charge(&mut self, peer: Peer, bytes: usize) {
-        let (flow, account) = (&mut self.flow, &mut self.endpoints.get(peer).account);
-        let (total, own) = (flow.stored + bytes, account.stored + bytes);
-        (flow.stored, account.stored) = (total, own);
-        flow.is_spent |= total > flow.budget;
-        flow.probe.unexpected(total, self.messages.in_use());
-        flow.probe.unexpected_from(peer.0, own);
-    }
-
     /// An unexpected message that kept `payload` bytes is gone.
     #[inline(always)]
     pub(crate) fn consumed(&mut self, peer: Peer, payload: usize) {
         let (flow, account) = (&mut self.flow, &mut self.endpoints.get(peer).account);
-        account.stored -= payload + OVERHEAD;
-        flow.stored -= payload + OVERHEAD;
-        flow.probe.unexpected(flow.stored, self.messages.in_use());
-        flow.probe.unexpected_from(peer.0, account.stored);
+        flow.restate((peer, account), (payload + OVERHEAD).wrapping_neg(), self.messages.in_use());
         if flow.is_spent || flow.budget != flow.base {
             self.consumed_under_pressure(peer);
         }
@@ -188,8 +203,7 @@ impl State {
         // One peer's flood does not hold back another whose messages are being consumed.
         let freed = account.withheld.saturating_sub(account.stored);
         account.withheld -= freed;
-        account.owed += freed;
-        if account.owed >= flow.batch {
+        if account.owe(freed) >= flow.batch {
             self.return_credit(peer);
         }
         let flow = &mut self.flow;
@@ -223,8 +237,8 @@ impl State {
         while !self.flow.is_spent {
             let Some(stand_in) = self.flow.held.pop_front() else { break };
             if self.receives.is_held(stand_in) {
-                let arrival = self.fetch(stand_in.index);
-                self.charge(arrival.peer, arrival.len);
+                let Arrival { peer, len, .. } = self.fetch(stand_in.index);
+                self.flow.charge((peer, &mut self.endpoints.get(peer).account), len, self.messages.in_use());
             }
         }
         if self.flow.is_spent {

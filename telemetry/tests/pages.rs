@@ -26,7 +26,7 @@ fn rank(root: &Path, job: &str, rank: u32) -> Recorder {
     rail.sent(2, 100);
     rail.refused(List::Eager, 2);
     rail.unparked(rail.parked(2), Duration::from_millis(2));
-    recorder.pml().unexpected_from(1, 64);
+    recorder.pml().unexpected((64, 1), (1, 64));
     recorder.waits().blocked(&note());
     recorder
 }

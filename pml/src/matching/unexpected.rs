@@ -22,11 +22,34 @@ struct Node {
     after: u32,
 }
 
+/// A ring, by the number of the message. The node of [`NONE`] lies between the last and the first.
+struct Ring(Vec<Node>);
+
+impl Ring {
+    #[inline(always)]
+    fn place(message: u32) -> usize {
+        message.wrapping_add(1) as usize
+    }
+}
+
+impl std::ops::Index<u32> for Ring {
+    type Output = Node;
+
+    #[inline(always)]
+    fn index(&self, message: u32) -> &Node {
+        &self.0[Self::place(message)]
+    }
+}
+
+impl std::ops::IndexMut<u32> for Ring {
+    #[inline(always)]
+    fn index_mut(&mut self, message: u32) -> &mut Node {
+        &mut self.0[Self::place(message)]
+    }
+}
+
 pub struct Unexpected {
-    /// By the number of the message.
-    nodes: Vec<Node>,
-    first: u32,
-    last: u32,
+    nodes: Ring,
     /// The messages, and one more if a protocol must see every receive.
     obstacles: usize,
     indexes: [Index; INDEXES],
@@ -36,9 +59,7 @@ pub struct Unexpected {
 impl Default for Unexpected {
     fn default() -> Self {
         Self {
-            nodes: Vec::new(),
-            first: NONE,
-            last: NONE,
+            nodes: Ring(vec![Node { before: NONE, after: NONE, ..Node::default() }]),
             obstacles: 0,
             indexes: Default::default(),
             last_indexed: [NONE; INDEXES],
@@ -55,7 +76,7 @@ impl Unexpected {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.first == NONE
+        self.last() == NONE
     }
 
     pub fn never_clear(&mut self) {
@@ -64,12 +85,12 @@ impl Unexpected {
 
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, message: u32) {
-        if self.nodes.len() <= message as usize {
-            self.nodes.resize(message as usize + 1, Node::default());
+        if self.nodes.0.len() <= Ring::place(message) {
+            self.nodes.0.resize(Ring::place(message) + 1, Node::default());
         }
-        let before = std::mem::replace(&mut self.last, message);
-        self.nodes[message as usize] = Node { envelope, indexed: 0, before, after: NONE };
-        *self.nodes.get_mut(before as usize).map_or(&mut self.first, |node| &mut node.after) = message;
+        let before = std::mem::replace(&mut self.nodes[NONE].before, message);
+        self.nodes[message] = Node { envelope, indexed: 0, before, after: NONE };
+        self.nodes[before].after = message;
         self.obstacles += 1;
     }
 
@@ -94,10 +115,10 @@ impl Unexpected {
             Some(message) => message,
             None => self.search(Envelope { ..*pattern })?,
         };
-        self.unlink(message, !(1 << shape));
         if self.last_indexed[shape] == message {
-            self.last_indexed[shape] = self.nodes[message as usize].before;
+            self.last_indexed[shape] = self.nodes[message].before;
         }
+        self.unlink(message, !(1 << shape));
         Some(message)
     }
 
@@ -116,8 +137,9 @@ impl Unexpected {
         key_of: impl Fn(u32, &Envelope) -> Envelope,
     ) -> Option<u32> {
         let (index, last) = (&mut self.indexes[number], &mut self.last_indexed[number]);
-        let mut message = self.nodes.get(*last as usize).map_or(self.first, |last| last.after);
-        while let Some(node) = self.nodes.get_mut(message as usize) {
+        let mut message = self.nodes[*last].after;
+        while message != NONE {
+            let node = &mut self.nodes[message];
             let key = key_of(message, &node.envelope);
             if key == wanted {
                 return Some(message);
@@ -136,9 +158,9 @@ impl Unexpected {
     /// Takes a message out of the list, and out of the indexes of those shapes.
     #[inline(always)]
     fn unlink(&mut self, message: u32, shapes: u32) {
-        let Node { indexed, before, after, .. } = self.nodes[message as usize];
-        *self.nodes.get_mut(before as usize).map_or(&mut self.first, |node| &mut node.after) = after;
-        *self.nodes.get_mut(after as usize).map_or(&mut self.last, |node| &mut node.before) = before;
+        let Node { indexed, before, after, .. } = self.nodes[message];
+        self.nodes[before].after = after;
+        self.nodes[after].before = before;
         self.obstacles -= 1;
         if indexed & shapes != 0 {
             self.unindex(message, indexed & shapes, before);
@@ -157,13 +179,12 @@ impl Unexpected {
 
     /// The message last pushed.
     pub fn last(&self) -> u32 {
-        self.last
+        self.nodes[NONE].before
     }
 
     /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = u32> {
-        let exists = |message: u32| (message != NONE).then_some(message);
-        let after = move |&message: &u32| exists(self.nodes[message as usize].after);
-        std::iter::successors(exists(self.first), after)
+        let after = |&message: &u32| Some(self.nodes[message].after).filter(|&after| after != NONE);
+        std::iter::successors(after(&NONE), after)
     }
 }

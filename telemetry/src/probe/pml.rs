@@ -30,15 +30,13 @@ impl Recorder {
 }
 
 impl PmlProbe {
-    #[inline]
-    pub fn unexpected(&self, bytes: usize, messages: usize) {
-        self.0.unexpected_bytes.set(bytes as u64);
-        self.0.unexpected_messages.set(messages as u64);
-    }
-
-    #[inline]
-    pub fn unexpected_from(&self, peer: u32, bytes: usize) {
-        self.0.column(peer).set(u64::from(peer) << SHARE_BITS | bytes as u64);
+    /// The unexpected messages of all peers, and the `share` of those bytes that one peer's take.
+    #[inline(always)]
+    pub fn unexpected(&self, (bytes, messages): (usize, usize), (peer, share): (u32, usize)) {
+        let (cells, column) = (&*self.0, self.0.column(peer));
+        cells.unexpected_bytes.set(bytes as u64);
+        cells.unexpected_messages.set(messages as u64);
+        column.set(u64::from(peer) << SHARE_BITS | share as u64);
     }
 
     #[inline]
