@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 
 pub const LINE: usize = 64;
 pub const SHORT: usize = 32;
+const PAGE: usize = 4096;
 
 /// Shorter copies gain nothing from [`hand_over`] and [`take_over`].
 pub const WORTHWHILE: usize = 512;
@@ -102,10 +103,24 @@ pub unsafe fn hand_over(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`std::ptr::copy_nonoverlapping`], and as for [`touch`].
 #[inline(never)]
 pub unsafe fn take_over(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { pull::<true>(from, to, len, false) }
+}
+
+/// Copies out of lines that another core has written. Unless this core will write them next, it `TOUCHES` them.
+///
+/// The lines come no faster than they are asked for, so a short copy asks ahead. A long one whose target
+/// `is_cached` runs in several lanes, each of which the processor fetches ahead.
+///
+/// # Safety
+/// As for [`take_over`].
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize, is_cached: bool) {
     #[cfg(target_arch = "x86_64")]
     if len >= WORTHWHILE && x86::favours_writers() {
         // SAFETY: the caller's promise, and the processor has AVX2.
-        return unsafe { x86::take_over(from, to, len) };
+        return unsafe { x86::pull::<TOUCHES>(from, to, len, is_cached) };
     }
     // SAFETY: the caller's promise.
     unsafe { std::ptr::copy_nonoverlapping(from, to, len) }
@@ -129,7 +144,6 @@ pub unsafe fn touch(start: *const u8, len: usize) {
 /// end of a page, and would wait there for the next one's address and first lines.
 #[inline]
 pub fn foresee(start: *const u8, len: usize) {
-    const PAGE: usize = 4096;
     for page in (start.addr().next_multiple_of(PAGE)..start.addr() + len).step_by(PAGE) {
         (0..4).for_each(|line| prefetch(start.with_addr(page + line * LINE)));
     }
@@ -150,7 +164,12 @@ pub fn prefetch(byte: *const u8) {
 mod x86 {
     use std::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
 
-    use super::LINE;
+    use super::{LINE, PAGE, prefetch};
+
+    /// The shortest copies that ask ahead, and that run in lanes.
+    const MIDDLING: usize = 2 << 10;
+    const LONG: usize = 20 << 10;
+    const LANES: usize = 3;
 
     /// Only AMD has SSE4a.
     #[inline]
@@ -170,20 +189,38 @@ mod x86 {
     }
 
     /// # Safety
-    /// As for [`take_over`](super::take_over), with at least a line to copy.
+    /// As for [`pull`](super::pull), with at least a line to copy.
     #[target_feature(enable = "avx2")]
-    pub unsafe fn take_over(from: *const u8, to: *mut u8, len: usize) {
+    pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize, is_cached: bool) {
         // SAFETY: the caller's promise; each line is inside the `len` bytes.
         let line = |at: usize| unsafe {
             let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
             let halves = (_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1)));
             _mm256_storeu_si256(to, halves.0);
             _mm256_storeu_si256(to.add(1), halves.1);
-            rewrite(from.cast());
+            if TOUCHES {
+                rewrite(from.cast());
+            }
         };
         line(0);
         // The stores are aligned from here on.
-        (LINE - to.addr() % LINE..len - LINE).step_by(LINE).for_each(line);
+        let mut start = LINE - to.addr() % LINE;
+        if (MIDDLING..LONG).contains(&len) {
+            (LINE..PAGE.min(len)).step_by(LINE).for_each(|at| prefetch(from.wrapping_add(at)));
+            while start + PAGE < len {
+                prefetch(from.wrapping_add(start + PAGE));
+                line(start);
+                start += LINE;
+            }
+        } else if len >= LONG && is_cached {
+            // An odd number of lines keeps the lanes from competing for the same sets of the cache.
+            let lane = (((len - start) / LINE / LANES - 1) | 1) * LINE;
+            for at in (start..start + lane).step_by(LINE) {
+                (0..LANES).for_each(|index| line(at + index * lane));
+            }
+            start += LANES * lane;
+        }
+        (start..len - LINE).step_by(LINE).for_each(line);
         line(len - LINE);
     }
 }
@@ -194,11 +231,13 @@ mod tests {
 
     #[test]
     fn copies_are_exact_at_every_length_and_alignment() {
-        let pattern: Vec<u8> = (0..5000).map(|at| (at % 251 + 1) as u8).collect();
-        for copy in [hand_over, take_over] {
-            for (len, shift) in
-                (0..70).chain(500..600).chain(2040..2120).flat_map(|len| [0, 1, 33, 63].map(|by| (len, by)))
-            {
+        let pattern: Vec<u8> = (0..34_000).map(|at| (at % 251 + 1) as u8).collect();
+        // SAFETY: as for the calls below.
+        let in_lanes = |from, to, len| unsafe { pull::<false>(from, to, len, true) };
+        for copy in [hand_over, take_over, in_lanes] {
+            let long = (4000..33_000).step_by(277);
+            let lengths = (0..70).chain(500..600).chain(2040..2120).chain(long);
+            for (len, shift) in lengths.flat_map(|len| [0, 1, 33, 63].map(|by| (len, by))) {
                 let (mut from, mut to) = (pattern.clone(), vec![0; len + 2 * LINE]);
                 // SAFETY: both ranges are inside their vectors.
                 unsafe { short_or(copy, from.as_mut_ptr().add(7), to.as_mut_ptr().add(shift), len) };

@@ -10,7 +10,6 @@ use limpid_telemetry::{Layer, RailProbe};
 use crate::bundle::unbundle;
 use crate::endpoint::Early;
 use crate::pool::Handle;
-use crate::receive::fill;
 use crate::wire::{self, Cancel, Match, Sequence, Span, Start};
 use crate::{Arrival, Envelope, Replies, State};
 
@@ -133,12 +132,8 @@ impl State {
     fn on_bytes(&mut self, receive: Handle, offset: usize, payload: Fragment<'_>) {
         let Some(index) = self.receives.moving(receive) else { return };
         let (buffer, Fragment { bytes, probe, is_kept, .. }) = (&self.receives.pool[index].buffer, payload);
-        buffer.foresee(offset + bytes.len(), bytes.len());
-        if is_kept && offset + bytes.len() <= buffer.len() {
-            buffer.unpack(offset, bytes);
-        } else {
-            fill(buffer, offset, bytes);
-        }
+        // SAFETY: fragments lie in writable memory.
+        unsafe { buffer.take_chunk(offset, bytes, is_kept) };
         self.count_received(index, bytes.len(), probe);
     }
 }

@@ -121,6 +121,8 @@ pub struct Endpoint {
     pub backlog: Backlog,
     is_listed: bool,
     pub account: Account,
+    /// Sends that wait for their ACK.
+    pub unanswered: usize,
 
     pub expected: Sequence,
     /// Bounded by the peer's credit, which is not returned for them yet.

@@ -58,7 +58,7 @@ impl Pml {
     /// Sends a message that needs no ACK, for as long as its rail has fragments. Returns the bytes that left.
     #[inline(always)]
     pub(crate) fn send_pieces(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> usize {
-        let (peer, len, overlaps) = (outgoing.peer, buffer.len(), self.state.posted.len() == 0);
+        let (peer, len, overlaps) = (outgoing.peer, buffer.len(), self.state.is_lone(outgoing.is_unattended));
         let Endpoint { route, next, account, backlog, .. } = self.state.endpoints.get(peer);
         let is_free = route.rails.len() == 1 && backlog.ordered.is_empty() && account.covers(len);
         if !is_free

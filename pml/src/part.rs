@@ -3,6 +3,7 @@
 use limpid_btl::copy::LINE;
 use limpid_btl::{Peer, Purpose, Refusal};
 
+use crate::State;
 use crate::datatype::Buffer;
 use crate::fallback::Size;
 use crate::rail::Rail;
@@ -25,6 +26,14 @@ pub struct Part<'a> {
     pub end: usize,
     /// The receiver is likely to be idle.
     pub overlaps: bool,
+}
+
+impl State {
+    /// Whether a send is likely to find its receiver idle. In an exchange or a stream, the receiver has other work.
+    #[inline(always)]
+    pub(crate) fn is_lone(&self, is_unattended: bool) -> bool {
+        !is_unattended && self.posted.len() == 0
+    }
 }
 
 impl Part<'_> {

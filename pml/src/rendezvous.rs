@@ -173,7 +173,9 @@ impl State {
             self.flow.held_sends -= 1;
             self.endpoints.get(send.peer).account.held_sends -= 1;
         }
-        std::mem::take(&mut send.awaits_ack).then_some(index)
+        let was_awaited = std::mem::take(&mut send.awaits_ack);
+        self.endpoints.get(send.peer).unanswered -= usize::from(was_awaited);
+        was_awaited.then_some(index)
     }
 
     /// Moves a send on to whatever comes next for it.

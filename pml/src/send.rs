@@ -215,7 +215,7 @@ impl Pml {
 
     /// Sends the next ordered fragment of a send, and says whether a rail took it.
     pub(crate) fn advance_ordered(&mut self, index: u32) -> Result<bool, Fault> {
-        let overlaps = self.state.posted.len() == 0;
+        let overlaps = self.state.is_lone(self.state.sends[index].is_unattended);
         let State { sends, endpoints, flow, me, .. } = &mut self.state;
         let handle = sends.pool.handle(index);
         let send = &mut sends[index];
@@ -232,7 +232,7 @@ impl Pml {
             {
                 send.expose(&mut self.rails[usize::from(only)], only.into());
             }
-            send.plan(limit, has_credit)
+            send.plan(limit, has_credit, endpoint.unanswered > 0)
         } else {
             0
         };
@@ -280,6 +280,7 @@ impl Pml {
             send.awaits_ack = flags & wire::WANTS_ACK != 0;
             send.lacks_credit = flags & wire::HELD != 0;
             if send.awaits_ack {
+                endpoint.unanswered += 1;
                 let id = MessageId { from: me.0, to: peer.0, sequence: sequence.0 };
                 send.span = flow.probe.rendezvous(Side::Send, id, send.envelope.tag.0 as i32, len);
             }
@@ -326,9 +327,13 @@ impl Send {
     }
 
     /// Settles how much leaves unasked, and returns the flags for the envelope.
-    fn plan(&mut self, limit: usize, has_credit: bool) -> u32 {
-        let is_short = self.buffer.len() <= limit && !self.is_synchronous;
-        self.unasked = if has_credit { self.buffer.len().min(limit) } else { 0 };
+    ///
+    /// Nothing of a long message does if it `follows_unanswered` ones. The receiver would have to store those bytes to
+    /// get at the rest of the earlier message, which keeps the rail busy meanwhile.
+    fn plan(&mut self, limit: usize, has_credit: bool, follows_unanswered: bool) -> u32 {
+        let len = self.buffer.len();
+        let is_short = len <= limit && !self.is_synchronous;
+        self.unasked = if has_credit && (len <= limit || !follows_unanswered) { len.min(limit) } else { 0 };
         let flag = |holds: bool, flag| if holds { flag } else { 0 };
         flag(!is_short || !has_credit, wire::WANTS_ACK)
             | flag(!has_credit, wire::NO_CREDIT)

@@ -128,9 +128,7 @@ impl Member {
         let selected: Vec<_> = selected.into_iter().filter(is_wanted).collect();
         let uses_network = selected.iter().any(|(component, _)| component.is_network());
         let is_oversubscribed = nodes.oversubscribed(&values);
-        if is_oversubscribed {
-            send_further_ahead(&mut values, job.size());
-        }
+        fit_unasked_to_credit(&mut values, job.size());
         let modules = open(&selected, &values, &job, &wireup)?;
         if uses_network {
             wireup.fence()?;
@@ -196,10 +194,9 @@ fn open(selected: &[Selected], values: &Values, job: &Job, wireup: &Wireup) -> R
     Ok(modules)
 }
 
-/// An answer from a rank that shares its core is slow to come, so a sender fills its pipeline without one, as far as
-/// its credit goes.
-fn send_further_ahead(values: &mut Values, ranks: usize) {
+/// Each sender's credit is smaller in a large job, and a message that it does not cover would be held back.
+fn fit_unasked_to_credit(values: &mut Values, ranks: usize) {
     let credit = limpid_pml::Settings::read(limpid_pml::Settings::PREFIX, values).window(ranks);
-    let limit = (credit / 2).clamp(64 << 10, 256 << 10);
+    let limit = (credit / 2).clamp(64 << 10, limpid_btl::sm::RNDV_EAGER_LIMIT);
     values.0.entry("btl_sm_rndv_eager_limit".into()).or_insert(Value::Number(limit as _));
 }

@@ -17,6 +17,7 @@ use crate::parameter::{Parameter, Values};
 use crate::{Component, Fault, Job, RESERVED_SIZE};
 
 const PREFIX: &str = "btl_sm_";
+pub const RNDV_EAGER_LIMIT: usize = 256 << 10;
 
 crate::parameters! {
     struct Settings {
@@ -24,8 +25,8 @@ crate::parameters! {
         eager_limit: usize = (4 << 10) + 64, Size(RESERVED_SIZE..=1 << 20);
         /// The size of a max fragment, and so of a long message's chunks.
         max_send_size: usize = (32 << 10) + 64, Size(RESERVED_SIZE..=4 << 20);
-        /// How much of a message may leave before its receive has matched. If unset, up to 256KiB where ranks share cores.
-        rndv_eager_limit: usize = 64 << 10, Size(0..=4 << 20);
+        /// How much of a message may leave before its receive has matched. If unset, less in a job of over 32 ranks.
+        rndv_eager_limit: usize = RNDV_EAGER_LIMIT, Size(0..=4 << 20);
         /// Chunks of long messages in flight to one peer.
         pipeline_depth: usize = 8, Count(1..=1024);
         /// The size of a fast box, rounded up to a power of two.

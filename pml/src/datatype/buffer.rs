@@ -4,11 +4,14 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use limpid_btl::copy::{WORTHWHILE, foresee, hand_over, short_or, take_over, touch};
+use limpid_btl::copy::{WORTHWHILE, foresee, hand_over, pull, short_or, take_over, touch};
 
 use super::copy::{self, Direction, Pack, Unpack};
 use super::plan::Plan;
 use super::{Datatype, Kind};
+
+/// About what a core's own cache holds.
+const CACHED: usize = 1 << 20;
 
 /// A caller's memory, seen as a stream of packed bytes that can be read or written at any offset.
 #[derive(Clone, Debug)]
@@ -100,11 +103,10 @@ impl Buffer {
         self.plan.is_none().then_some(self.base)
     }
 
-    /// That range of the stream will be copied after the present one. It matters to a stream that outgrows a
-    /// core's own cache.
+    /// That range of the stream will be copied after the present one.
     #[inline]
-    pub fn foresee(&self, offset: usize, len: usize) {
-        if let Some(start) = self.contiguous().filter(|_| self.len > 1 << 20) {
+    fn foresee(&self, offset: usize, len: usize) {
+        if let Some(start) = self.contiguous().filter(|_| self.len > CACHED) {
             foresee(start.wrapping_add(offset), len.min(self.len.saturating_sub(offset)));
         }
     }
@@ -155,6 +157,25 @@ impl Buffer {
             match &self.plan {
                 None => short_or(take_over, from.as_ptr(), self.base.wrapping_add(offset), len),
                 Some(plan) => Self::take_over_planned(plan, self.base, offset, &from[..len]),
+            }
+        }
+    }
+
+    /// As [`Self::take_over`], for one of several chunks. The fragment needs no touching if it `is_kept`.
+    ///
+    /// # Safety
+    /// As for [`Self::take_over`].
+    #[inline]
+    pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool) {
+        let (len, is_cached) = (from.len().min(self.len.saturating_sub(offset)), self.len <= CACHED / 2);
+        self.foresee(offset + len, len);
+        // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
+        unsafe {
+            match (self.contiguous().filter(|_| len > 0), is_kept) {
+                (Some(start), true) => pull::<false>(from.as_ptr(), start.add(offset), len, is_cached),
+                (Some(start), false) => pull::<true>(from.as_ptr(), start.add(offset), len, is_cached),
+                (None, true) if len > 0 => self.unpack_raw(offset, from.as_ptr(), len),
+                (None, _) => self.take_over(offset, from),
             }
         }
     }
