@@ -50,7 +50,7 @@ impl Part<'_> {
             let longest = if buffer.contiguous().is_some() {
                 (buffer.len() / 4).max(3 * FIRST)
             } else {
-                buffer.len() / 16
+                buffer.len() / 8
             };
             most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
         }

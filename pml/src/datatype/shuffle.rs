@@ -42,7 +42,7 @@ impl Window {
     /// The same bytes as part of one whole line, if they are in one. A move across two costs more, even masked.
     fn aligned(mut self, memory: *mut u8) -> Self {
         let shift = memory.wrapping_offset(self.offset).addr() % LINE;
-        if shift <= self.in_memory.leading_zeros() as usize {
+        if (1..=self.in_memory.leading_zeros() as usize).contains(&shift) {
             self.offset = self.offset.wrapping_sub_unsigned(shift);
             self.in_memory <<= shift;
             self.gather = self.gather.map(|at| at + shift as u8);
