@@ -72,7 +72,8 @@ impl Pml {
         let offer = |rail: &mut Rail, _, size: Size| {
             bundle = if size == Size::Reserved { reserved } else { wanted };
             (bundle.size <= size.on(&rail.attributes)).then(|| {
-                let (mut space, mut sequence) = (rail.module.allocate(peer, bundle.size, Purpose::Message)?, *next);
+                let (mut space, mut sequence) =
+                    (rail.module.allocate(peer, bundle.size, Purpose::Message)?, *next);
                 for send in backlog.ordered.front_run().take(bundle.sends).map(|index| &sends[index]) {
                     let len = send.buffer.len();
                     space = wire::put(space, (size_of::<Match>() + len) as u8);

@@ -13,6 +13,7 @@ mod endpoint;
 mod envelope;
 mod fallback;
 mod flow;
+mod inflow;
 mod inline;
 pub mod log;
 mod matching;

@@ -1,15 +1,14 @@
 //! Receives and probes, and the messages that arrive before them.
 
+use limpid_btl::Peer;
 use limpid_btl::copy::{short_or, take_over};
-use limpid_btl::{Fault, Peer, RemoteKey};
-use limpid_telemetry::{MessageId, RailProbe, Side};
+use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
 use crate::endpoint::Control;
 use crate::pool::Handle;
 use crate::request::{Marks, Phase};
-use crate::wire::{self, Ack, Start};
-use crate::{Arrival, Context, Envelope, Error, Pml, Rank, RequestId, State, Tag};
+use crate::{Arrival, Context, Envelope, Error, Pml, Rank, RequestId, State, Tag, wire};
 
 const SHORT: usize = 16;
 
@@ -227,6 +226,12 @@ impl State {
         self.messages[self.unexpected.last()].body = Body::Stored(bytes);
     }
 
+    /// Queues a message whose `payload` bytes go to the receive record at `index`.
+    pub(crate) fn keep_stand_in(&mut self, arrival: Arrival, payload: usize, index: u32) {
+        self.stand_ins += 1;
+        self.keep(arrival, payload).body = Body::StandIn(index);
+    }
+
     /// Queues a message that keeps `payload` bytes. Its body is a short one until the caller sets another.
     #[inline(always)]
     fn keep(&mut self, arrival: Arrival, payload: usize) -> &mut Message {
@@ -264,112 +269,6 @@ impl State {
         let payload = bytes.len();
         self.spares.give_back(bytes);
         payload
-    }
-
-    pub(crate) fn on_start(
-        &mut self,
-        peer: Peer,
-        start: Start,
-        exposure: Option<(usize, RemoteKey)>,
-        probe: &RailProbe,
-    ) {
-        probe.message_received();
-        let (arrival, unasked) = (start.matching.arrival(peer, start.len as usize), start.unasked as usize);
-        let posted = self.posted.take(&arrival.envelope);
-        let stand_in = || self.receives.take(Phase::Moving, arrival.envelope, Buffer::default());
-        let index = match posted.map_or_else(stand_in, Ok) {
-            Ok(index) => index,
-            Err(error) => return self.fail(Fault(format!("cannot keep a message from {peer}: {error}"))),
-        };
-        let handle = self.receives.pool.handle(index);
-        let receive = &mut self.receives.pool[index];
-        (receive.arrival, receive.phase) = (arrival, Phase::Moving);
-        let (inflow, flags) = (&mut *receive.inflow, start.flags);
-        // The other fields were blank again when the record's last message ended.
-        (inflow.received, inflow.sequence, inflow.send) = (0, start.matching.sequence, start.send);
-        (inflow.flags, inflow.exposure) = (flags, exposure);
-        self.endpoints.get(peer).assembly = (handle, 0);
-        if posted.is_some() {
-            if receive.marks != Marks::NONE {
-                self.marked_match(index);
-            }
-            self.passed_through(peer, unasked);
-            if flags != 0 {
-                self.matched(index);
-            }
-        } else {
-            self.stand_ins += 1;
-            self.stage(index, unasked);
-            self.keep(arrival, unasked).body = Body::StandIn(index);
-        }
-        if flags & wire::NO_CREDIT != 0 {
-            self.starved(peer, Some(handle).filter(|&handle| self.receives.is_held(handle)));
-        }
-    }
-
-    /// Gives a stand-in room for `len` bytes.
-    fn stage(&mut self, index: u32, len: usize) {
-        let receive = &mut self.receives.pool[index];
-        let inflow = &mut receive.inflow;
-        (inflow.staging, inflow.is_stand_in, inflow.was_probed) = (self.spares.take(len), true, false);
-        // SAFETY: the buffer is replaced before the staging memory is given back.
-        receive.buffer = unsafe { Buffer::bytes(inflow.staging.as_mut_ptr(), len) };
-    }
-
-    /// Asks for a payload that its sender holds for want of credit.
-    pub(crate) fn fetch(&mut self, index: u32) -> Arrival {
-        let arrival = self.receives.pool[index].arrival;
-        self.stage(index, arrival.len);
-        self.acknowledge(index);
-        arrival
-    }
-
-    fn matched(&mut self, index: u32) {
-        let receive = &self.receives.pool[index];
-        let is_gettable =
-            receive.buffer.contiguous().is_some() && receive.arrival.len <= receive.buffer.len();
-        if receive.inflow.exposure.is_some() && is_gettable {
-            self.exposed.push_back(self.receives.pool.handle(index));
-        }
-        self.acknowledge(index);
-    }
-
-    /// Sends the ACK, if the sender still waits for one.
-    fn acknowledge(&mut self, index: u32) {
-        let handle = self.receives.pool.handle(index);
-        let receive = &mut self.receives.pool[index];
-        let (Arrival { peer, envelope, len, .. }, inflow) = (receive.arrival, &mut receive.inflow);
-        if inflow.flags & wire::WANTS_ACK != 0 {
-            inflow.flags &= !(wire::WANTS_ACK | wire::HELD);
-            let id = MessageId { from: peer.0, to: self.me.0, sequence: inflow.sequence.0 };
-            inflow.span = self.flow.probe.rendezvous(Side::Receive, id, envelope.tag.0 as i32, len);
-            self.endpoints.control(peer, Control::Ack(Ack { send: inflow.send, receive: handle }));
-        }
-    }
-
-    #[inline]
-    pub(crate) fn count_received(&mut self, index: u32, bytes: usize, probe: &RailProbe) {
-        probe.received(bytes);
-        self.quiet_since = None;
-        let receive = &mut self.receives.pool[index];
-        let inflow = &mut receive.inflow;
-        inflow.received += bytes;
-        inflow.span.carried(probe, bytes);
-        if inflow.received < receive.arrival.len || inflow.is_getting {
-            return;
-        }
-        receive.phase = Phase::Done;
-        inflow.span = Default::default();
-        if !inflow.keys.is_empty() {
-            self.withdrawn.append(&mut inflow.keys);
-        }
-        if inflow.exposure.take().is_some() {
-            self.endpoints.control(receive.arrival.peer, Control::Fin { send: inflow.send });
-        }
-        if receive.marks.has(Marks::DETACHED) {
-            self.receives.release(index);
-        }
-        while self.exposed.pop_front_if(|&mut first| self.receives.moving(first).is_none()).is_some() {}
     }
 
     /// Withdraws a message that nothing has matched or fetched.

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
 use limpid_btl::node::{Node, Offer};
-use limpid_btl::parameter::Values;
+use limpid_btl::parameter::{Value, Values};
 use limpid_btl::simulation::Network;
 use limpid_btl::{Attributes, COMPONENTS, Framework, Job, Module, Peer, Purpose, Refusal, Sink};
 use limpid_pml::datatype::Buffer;
@@ -199,6 +199,47 @@ fn a_receiver_gets_a_long_message_from_a_sender_that_is_away() {
     finish(&mut sides, 0, send);
     assert_eq!(sides[0].total("limpid_btl_sent_bytes_total"), 1_000_000);
     assert_eq!(sides[1].total("limpid_btl_received_bytes_total"), 1_000_000);
+}
+
+#[test]
+fn a_long_message_behind_an_unanswered_one_leaves_no_bytes_to_store() {
+    let mut sides = shared(2, &Values::default());
+    let messages = [1, 2].map(|byte| vec![byte; 1_000_000]);
+    let sends = [0, 1].map(|tag| sides[0].send(1, tag, &messages[tag as usize]));
+    for (tag, send) in (0..).zip(sends) {
+        let mut got = vec![0; 1_000_000];
+        let receive = sides[1].receive(Tag(tag), &mut got);
+        finish(&mut sides, 1, Some(receive));
+        finish(&mut sides, 0, send);
+        assert!(got == messages[tag as usize]);
+        assert_eq!(sides[1].total("limpid_pml_unexpected_messages"), u64::from(tag == 0));
+        assert!(sides[1].total("limpid_pml_unexpected_bytes") < 1000);
+    }
+}
+
+#[test]
+fn parked_short_messages_share_fragments_and_keep_their_order() {
+    let limits = [("btl_sm_free_list_max", 1), ("btl_sm_fbox_max", 0)];
+    let values = Values(limits.map(|(name, number)| (name.into(), Value::Number(number))).into());
+    let mut sides = shared(2, &values);
+    // Every hundredth is too long for a bundle.
+    let length = |at: usize| if at % 100 == 99 { 3000 } else { at % 30 };
+    let messages: Vec<_> = (0..1000).map(|at| vec![at as u8; length(at)]).collect();
+    let sends: Vec<_> = messages.iter().map(|message| sides[0].send(1, 0, message)).collect();
+    for (message, send) in messages.iter().zip(sends) {
+        let mut got = vec![0; message.len()];
+        let receive = sides[1].receive(Tag::ANY, &mut got);
+        finish(&mut sides, 1, Some(receive));
+        finish(&mut sides, 0, send);
+        assert_eq!(&got, message);
+    }
+    assert!(sides[0].total("limpid_pml_bundled_messages_total") > 950);
+    assert!(sides[0].total("limpid_fragment_allocations_total") < 50);
+    assert_eq!(sides[0].total("limpid_pml_backlog"), 0);
+    assert_eq!(
+        sides[0].total("limpid_btl_sent_bytes_total"),
+        sides[1].total("limpid_btl_received_bytes_total")
+    );
 }
 
 #[test]

@@ -34,7 +34,13 @@ impl Folder {
     }
 
     /// The file never takes more than `limit` bytes.
-    pub(super) fn create(&self, stream: Stream, rank: u32, limit: u64, probe: &LogProbe) -> io::Result<Output> {
+    pub(super) fn create(
+        &self,
+        stream: Stream,
+        rank: u32,
+        limit: u64,
+        probe: &LogProbe,
+    ) -> io::Result<Output> {
         let create = |path| OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path);
         let (path, tail_path) = (self.0.join(stream.name(rank)), self.0.join(stream.tail_name(rank)));
         let (file, mut tail) = (create(&path)?, create(&tail_path)?);

@@ -194,13 +194,7 @@ fn record(
     let create = |stream| folder.create(stream, rank, limit, &probe);
     let events = create(Stream::Events)?;
     let payloads = header.has_payloads.then(|| create(Stream::Payloads)).transpose()?;
-    Recording::start(
-        &header,
-        (events, payloads),
-        limit,
-        logging.clone(),
-        probe,
-    )
+    Recording::start(&header, (events, payloads), limit, logging.clone(), probe)
 }
 
 /// What a rank that records or replays keeps outside the PML.
