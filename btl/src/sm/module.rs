@@ -58,9 +58,9 @@ pub struct Sm {
     arrivals: Vec<usize>,
     single_copy: SingleCopy,
     reserves: usize,
-    /// How many relays it makes for a peer, and for how many peers it has.
+    /// The most relays that it makes for a peer, and how many more it may make for all.
     relays: usize,
-    relay_pairs: usize,
+    spare_relays: usize,
     is_closing: bool,
     me: Peer,
     node: Arc<Node>,
@@ -112,7 +112,7 @@ impl Sm {
             single_copy: SingleCopy::new(settings.single_copy),
             reserves,
             relays: settings.relays(limits),
-            relay_pairs: 0,
+            spare_relays: relay::PAIRS * settings.relays(limits),
             is_closing: false,
             me: job.me,
             rail_probe: job.recorder.rail(attributes.btl, &attributes.rail),
@@ -153,14 +153,16 @@ impl Sm {
         Ok(bytes)
     }
 
+    /// Doubles the relays that this rank has made for the peer, as far as the limits allow.
     #[cold]
     fn make_relays(&mut self, peer: Peer) {
-        let (count, each) = (self.relays, footprint(*relay::SIZES.end()));
-        self.link(peer).relays.were_made = true;
-        if self.relay_pairs < relay::PAIRS
+        let (made, each) = (self.link(peer).relays.made, footprint(*relay::SIZES.end()));
+        let count = made.clamp(1, self.relays - made);
+        self.link(peer).relays.made += count;
+        if count <= self.spare_relays
             && let Ok(start) = self.node.carve(count * each)
         {
-            self.relay_pairs += 1;
+            self.spare_relays -= count;
             self.probe.reserved(count * each);
             (0..count).for_each(|index| self.link(peer).relays.keep(start + index * each + LINE, 0));
         }
@@ -169,12 +171,12 @@ impl Sm {
     /// Takes a fragment for the peer's next sequence number.
     #[inline(never)]
     fn take_fragment(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<usize, Refusal> {
-        let link = self.link(peer);
+        let (most, link) = (self.relays, self.link(peer));
         let is_spill = link.outbox.is_some() && size <= link.inline_limit;
         if relay::SIZES.contains(&size)
             && link.relays.would_return
             && link.outbox.is_some()
-            && !link.relays.were_made
+            && link.relays.made < most
         {
             self.make_relays(peer);
         }

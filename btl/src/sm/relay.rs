@@ -7,8 +7,8 @@ use crate::copy::{LINE, touch};
 use crate::words::Base;
 
 /// The sizes of fragment that go in a relay, if there is one.
-pub const SIZES: std::ops::RangeInclusive<usize> = 4 << 10..=(32 << 10) + LINE;
-/// The peers for which one rank makes relays.
+pub const SIZES: std::ops::RangeInclusive<usize> = 4 << 10..=(64 << 10) + LINE;
+/// One rank makes no more relays than this many peers could need.
 pub const PAIRS: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ pub struct Relays {
     fresh: usize,
     /// Whether the peer has sent long messages, so that relays would come back.
     pub would_return: bool,
-    pub were_made: bool,
+    /// How many this rank has made, or tried to.
+    pub made: usize,
 }
 
 impl Relays {
