@@ -3,7 +3,7 @@
  * count BATCH  The ranks take turns outside MPI, so no call waits and its instructions can be counted.
  *              In a batch of 1 the ranks answer each other. Prints how many messages were counted.
  * time         Prints the latency in microseconds, the rate in millions a second, and, as only long messages
- *              have spans, the latency of 128 KiB.
+ *              have spans, the latency of 512 KiB.
  * meet         Any number of ranks start and end, and so leave their pages. */
 #include <fcntl.h>
 #include <mpi.h>
@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { WARM_UP = 64, TURNS = 512, WINDOW = 64, LAPS = 21, LONG = 128 << 10 };
+enum { WARM_UP = 64, TURNS = 512, WINDOW = 64, LAPS = 21, LONG = 512 << 10 };
 static int rank;
 static int bytes = 8;
 static char payload[LONG];

@@ -95,7 +95,7 @@ def compare(rounds: int) -> None:
         results = [[case() for case in cases.values()] for _ in range(rounds)]
     for name, runs in zip(cases, zip(*results)):
         latency, rate, long = map(statistics.median, zip(*runs))
-        print(f"{name}: {latency:.3f} us, {rate:.1f} M messages/s; 128 KiB in {long:.2f} us")
+        print(f"{name}: {latency:.3f} us, {rate:.1f} M messages/s; 512 KiB in {long:.2f} us")
 
 
 def scrape() -> None:

@@ -22,9 +22,10 @@ ALERTS = (FOLDER / "alerts.yml").read_text()
 # Each of these runs twice under one name, with a scrape between, so that its counters have a rate.
 ENDING = {
     "starved": (2, "burst.c", [40, 30_000], workloads.STARVED),
+    "bundling": (2, "burst.c", [200, 8], workloads.STARVED | {"btl_sm_fbox_max": 0}),
     "growing": (2, "burst.c", [200, 2000], {}),
-    "pooled": (2, "burst.c", [12, 200_000], {"pml_request_cache_size": 4}),
-    "steady": (2, "steady.c", [2, 200_000], {"trace_burst": 4, "wait_spin": 0, "wait_yielding": 0}),
+    "pooled": (2, "burst.c", [12, 600_000], {"pml_request_cache_size": 4}),
+    "steady": (2, "steady.c", [2, 600_000], {"trace_burst": 4, "wait_spin": 0, "wait_yielding": 0}),
     "boards": (2, "collective_cases.c", ["communicators"], {"coll_shared_after": 0}),
     "away": (2, "uneven.c", ["absent_sender"], {}),
     "tcp": (2, "steady.c", [1, 2_000_000], {"btl": "self,tcp", "btl_tcp_if_include": "lo"}),

@@ -54,7 +54,7 @@ def test_promql_finds_each_mechanism(limpid):
 
 
 def test_steady_traffic_leaves_the_heap_alone(limpid):
-    for size in [8, 2000, 200_000]:
+    for size in [8, 2000, 400_000]:
         assert limpid.run(2, limpid.compile("steady.c"), 50, size).stdout == "0 allocations\n" * 2, size
 
 

@@ -14,7 +14,7 @@ from spans import Collector, named, timeline, traced
 
 TRACE, CALLER = "0af7651916cd43dd8448eb211c80319d", "b7ad6b7169203331"
 DROPPED = "limpid_trace_dropped_spans_total"
-LONG = 200_000
+LONG = 400_000
 
 
 @pytest.fixture

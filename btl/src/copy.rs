@@ -11,6 +11,9 @@ const PAGE: usize = 4096;
 
 /// Shorter copies gain nothing from [`hand_over`] and [`take_over`].
 pub const WORTHWHILE: usize = 512;
+/// What a fragment of that size may hold besides the bytes that are copied out of it.
+#[cfg(target_arch = "x86_64")]
+const LONGEST_HEADER: usize = 2 * LINE;
 /// Below this, a string move's start-up costs more than it saves.
 #[cfg(target_arch = "x86_64")]
 const STRING_MOVE: usize = 2048;
@@ -118,7 +121,7 @@ pub unsafe fn take_over(from: *const u8, to: *mut u8, len: usize) {
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize, is_cached: bool) {
     #[cfg(target_arch = "x86_64")]
-    if len >= WORTHWHILE && x86::favours_writers() {
+    if len >= WORTHWHILE - LONGEST_HEADER && x86::favours_writers() {
         // SAFETY: the caller's promise, and the processor has AVX2.
         return unsafe { x86::pull::<TOUCHES>(from, to, len, is_cached) };
     }
@@ -236,7 +239,7 @@ mod tests {
         let in_lanes = |from, to, len| unsafe { pull::<false>(from, to, len, true) };
         for copy in [hand_over, take_over, in_lanes] {
             let long = (4000..33_000).step_by(277);
-            let lengths = (0..70).chain(500..600).chain(2040..2120).chain(long);
+            let lengths = (0..70).chain(380..600).chain(2040..2120).chain(long);
             for (len, shift) in lengths.flat_map(|len| [0, 1, 33, 63].map(|by| (len, by))) {
                 let (mut from, mut to) = (pattern.clone(), vec![0; len + 2 * LINE]);
                 // SAFETY: both ranges are inside their vectors.

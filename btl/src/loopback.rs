@@ -89,7 +89,8 @@ impl Module for Loopback {
     fn progress(&mut self, sink: &mut dyn Sink) -> bool {
         let has_work = !self.queue.is_empty();
         while let Some((fragment, size, tag)) = self.queue.pop_front() {
-            let _ = sink.deliver(self.me, tag, &fragment.item[..size]);
+            let deliver = if fragment.list == List::Max { Sink::deliver_kept } else { Sink::deliver };
+            let _ = deliver(sink, self.me, tag, &fragment.item[..size]);
             self.lists.give_back(fragment);
         }
         has_work

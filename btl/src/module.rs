@@ -27,6 +27,8 @@ impl fmt::Display for Peer {
 
 /// The size that every module can carry in a peer's reserved capacity, and so the smallest `eager_limit`.
 pub const RESERVED_SIZE: usize = 192;
+/// The usual [`Attributes::rndv_eager_limit`] of `sm` and `tcp`.
+pub const RNDV_EAGER_LIMIT: usize = 256 << 10;
 
 /// A module's fixed properties. Fragment sizes include the PML's header.
 #[derive(Clone, Debug)]
@@ -78,6 +80,8 @@ pub enum Purpose {
     /// The start of a message. A request of at most [`RESERVED_SIZE`] bytes may use the reserved capacity
     /// if the peer holds no other fragment, so that stalled peers cannot starve the rest.
     Message,
+    /// As `Message`, for a fragment that more of its message is about to follow.
+    Followed,
     /// A further chunk of a long message, which the module paces with [`Refusal::Busy`].
     Bulk,
 }

@@ -211,9 +211,14 @@ impl Arrivals<'_> {
         }
         // The peer would stall if the ACK that it asks for, or the bytes, waited for the end of its own burst.
         let backlog = &self.state.endpoints.get(from).backlog;
-        let owes_answer = kind == wire::START && !backlog.control.is_empty()
-            || kind == wire::ACK && !backlog.bulk.is_empty();
+        let owes_answer = match kind {
+            wire::START => !backlog.control.is_empty(),
+            wire::ACK => !backlog.bulk.is_empty(),
+            wire::DATA => !backlog.bulk.is_empty(),
+            _ => false,
+        };
         let is_satisfied = self.state.phase(self.state.awaited).has_ended();
+        self.state.has_paused = owes_answer && !is_satisfied;
         satisfied(owes_answer || is_satisfied)
     }
 

@@ -27,6 +27,7 @@ mod rendezvous;
 mod replies;
 mod request;
 mod send;
+mod shortcut;
 mod wire;
 
 use std::collections::VecDeque;
@@ -96,6 +97,8 @@ struct State {
     posted: matching::Posted,
     /// The request that the rank is blocked on.
     awaited: RequestId,
+    /// A rail was told to stop delivering only so that the peer is answered first.
+    has_paused: bool,
     unexpected: matching::Unexpected,
     messages: Pool<receive::Message>,
     /// How many of them may lack bytes.
@@ -137,6 +140,7 @@ impl Pml {
             receives: Default::default(),
             posted: Default::default(),
             awaited: RequestId::NONE,
+            has_paused: false,
             unexpected: Default::default(),
             messages: Pool::default(),
             stand_ins: 0,

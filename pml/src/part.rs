@@ -60,13 +60,18 @@ impl Part<'_> {
     /// Sends the next [`chunk`](Self::chunk), or all of an eager message. Returns the bytes that it carried.
     #[inline(always)]
     pub fn send(&self, rail: &mut Rail, peer: Peer, head: Head<'_>, size: Size) -> Result<usize, Refusal> {
-        let (kind, header, purpose) = match head {
-            Head::Eager(_) => (wire::EAGER, size_of::<Match>(), Purpose::Message),
-            Head::Start(_, key) => (wire::START, size_of::<Start>() + key.len(), Purpose::Message),
-            Head::Piece(_) => (wire::PIECE, size_of::<Sequence>(), Purpose::Message),
-            Head::Data(_) => (wire::DATA, size_of::<Span>(), Purpose::Bulk),
+        let (kind, header) = match head {
+            Head::Eager(_) => (wire::EAGER, size_of::<Match>()),
+            Head::Start(_, key) => (wire::START, size_of::<Start>() + key.len()),
+            Head::Piece(_) => (wire::PIECE, size_of::<Sequence>()),
+            Head::Data(_) => (wire::DATA, size_of::<Span>()),
         };
         let carried = if kind == wire::EAGER { self.end } else { self.chunk(rail, size, header) };
+        let purpose = match kind {
+            wire::DATA => Purpose::Bulk,
+            _ if self.sent + carried < self.end => Purpose::Followed,
+            _ => Purpose::Message,
+        };
         let (front, payload) = rail.module.allocate(peer, header + carried, purpose)?.split_at_mut(header);
         match head {
             Head::Eager(matching) => _ = wire::put(front, matching),

@@ -23,10 +23,18 @@ impl Pml {
         self.poll_rails(0) | (self.state.has_chores() && self.follow_up_polls())
     }
 
-    /// Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
+    /// Sends, and polls again, for as long as each leads to the other.
     #[inline(never)]
     fn follow_up_polls(&mut self) -> bool {
+        const MOST_PAUSES: usize = 64;
         let (me, mut moved) = (self.state.me, false);
+        for _ in 0..MOST_PAUSES {
+            if !std::mem::take(&mut self.state.has_paused) {
+                break;
+            }
+            moved |= self.follow_up() | self.poll_rails(0);
+        }
+        // Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
         while self.state.endpoints.listed.contains(&me) && self.drain(me) {
             self.poll_rails(0);
             moved = true;

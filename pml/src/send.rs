@@ -62,6 +62,9 @@ impl Pml {
         buffer: Buffer,
     ) -> Result<Option<RequestId>, Error> {
         let Outgoing { peer, envelope, element, mode, is_unattended } = outgoing;
+        if peer == self.state.me && self.send_to_posted(&outgoing, &buffer) {
+            return Ok(None);
+        }
         let sent = if matches!(mode, Mode::Standard | Mode::Ready) {
             self.send_pieces(&outgoing, &buffer)
         } else {

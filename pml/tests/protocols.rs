@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
 use limpid_btl::node::{Node, Offer};
-use limpid_btl::parameter::{Value, Values};
+use limpid_btl::parameter::Values;
 use limpid_btl::simulation::Network;
 use limpid_btl::{Attributes, COMPONENTS, Framework, Job, Module, Peer, Purpose, Refusal, Sink};
 use limpid_pml::datatype::Buffer;
@@ -219,8 +219,7 @@ fn a_long_message_behind_an_unanswered_one_leaves_no_bytes_to_store() {
 
 #[test]
 fn parked_short_messages_share_fragments_and_keep_their_order() {
-    let limits = [("btl_sm_free_list_max", 1), ("btl_sm_fbox_max", 0)];
-    let values = Values(limits.map(|(name, number)| (name.into(), Value::Number(number))).into());
+    let values = Values::default().with("btl_sm_free_list_max", 1usize).with("btl_sm_fbox_max", 0usize);
     let mut sides = shared(2, &values);
     // Every hundredth is too long for a bundle.
     let length = |at: usize| if at % 100 == 99 { 3000 } else { at % 30 };

@@ -197,6 +197,8 @@ fn open(selected: &[Selected], values: &Values, job: &Job, wireup: &Wireup) -> R
 /// Each sender's credit is smaller in a large job, and a message that it does not cover would be held back.
 fn fit_unasked_to_credit(values: &mut Values, ranks: usize) {
     let credit = limpid_pml::Settings::read(limpid_pml::Settings::PREFIX, values).window(ranks);
-    let limit = (credit / 2).clamp(64 << 10, limpid_btl::sm::RNDV_EAGER_LIMIT);
-    values.0.entry("btl_sm_rndv_eager_limit".into()).or_insert(Value::Number(limit as _));
+    let limit = (credit / 2).clamp(65 << 10, limpid_btl::RNDV_EAGER_LIMIT);
+    for name in ["btl_sm_rndv_eager_limit", "btl_tcp_rndv_eager_limit"] {
+        values.0.entry(name.into()).or_insert(Value::Number(limit as _));
+    }
 }

@@ -34,7 +34,7 @@ static void await_file(const char *name) {
 
 /* Each rank sends `rounds` bursts of all sizes, with one tag, to each of the others. */
 static void exchange(long rounds) {
-    enum { BURST = 48, LONGEST = 160000 };
+    enum { BURST = 48, LONGEST = 400000 };
     static const int most[] = {2, 2, 30, 30, 600, 1100, 9000, LONGEST};
     for (long round = 0; round < rounds; round++)
         for (int step = 1; step < ranks; step++) {

@@ -12,7 +12,7 @@
 #include "check.h"
 
 #define IGNORE MPI_STATUS_IGNORE
-enum { LONG = 200000 };
+enum { LONG = 600000 };
 static int rank, ranks;
 static long number;
 static const char *variant;

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use limpid::{ANY_SOURCE, ANY_TAG, Communicator, CompletionSet, Error, Op, Result, Status};
 
 /// Elements: none, then enough for each protocol.
-const LENGTHS: [usize; 5] = [0, 1, 300, 5000, 70_000];
+const LENGTHS: [usize; 5] = [0, 1, 300, 5000, 300_000];
 const LONG: usize = LENGTHS[4];
 
 fn main() -> Result<()> {

@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-enum { THREADS = 4, LONGEST = 40000 };
+enum { THREADS = 4, LONGEST = 80000 };
 static int rank, ranks, rounds, key;
 static MPI_Comm own[THREADS];
 static _Atomic long claimed;

@@ -14,10 +14,9 @@ use crate::component::Opened;
 use crate::free_list::Limits;
 use crate::node::APART;
 use crate::parameter::{Parameter, Values};
-use crate::{Component, Fault, Job, RESERVED_SIZE};
+use crate::{Component, Fault, Job, RESERVED_SIZE, RNDV_EAGER_LIMIT};
 
 const PREFIX: &str = "btl_sm_";
-pub const RNDV_EAGER_LIMIT: usize = 256 << 10;
 
 crate::parameters! {
     struct Settings {

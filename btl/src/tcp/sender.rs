@@ -171,7 +171,8 @@ impl Sender {
             return release(Frame { head, body: None }, route, &mut self.lists, &mut self.ended);
         }
         header.copy_from_slice(&frame::fragment_header(tag, payload.len()));
-        let may_wait = purpose == Purpose::Message && route.burst.continues(self.flushes);
+        let may_wait = purpose == Purpose::Followed
+            || purpose == Purpose::Message && route.burst.continues(self.flushes);
         let channel = route.channel.clone();
         if self.post(channel, Frame { head, body: None }, may_wait) {
             self.routes.entry(peer).and_modify(|route| route.burst.start(self.flushes));
