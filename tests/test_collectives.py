@@ -1,6 +1,7 @@
 """Collectives under every algorithm: their results, their bits, their errors and what they show of themselves."""
 
 import json
+import re
 
 import pytest
 
@@ -160,6 +161,17 @@ def test_nor_does_it_on_another_host(limpid):
 def test_ranks_that_disagree_end_the_job_with_both_calls(limpid, name, words):
     job = case(limpid, 2, name, BOARD, check=False)
     assert job.status != 0 and all(word in job.stderr for word in words), job
+
+
+@pytest.mark.parametrize("path", [{}, BOARD], ids=["messages", "board"])
+@pytest.mark.parametrize("ranks", [2, 5])
+@pytest.mark.parametrize(
+    "name, words",
+    [("other_algorithm", ["allreduce met|bytes met"]), ("refused_alone", ["allreduce", "barrier"])],
+)
+def test_a_rank_that_takes_another_way_strands_no_other(limpid, ranks, name, words, path):
+    job = case(limpid, ranks, name, path, check=False)
+    assert job.status != 0 and all(re.search(word, job.stderr) for word in words), job
 
 
 @BOTH_PATHS

@@ -13,6 +13,7 @@ use crate::wait::{Call, Inquiry};
 impl Process {
     /// Says what a long wait is for. With no `call`, it is a loop of tests.
     pub(crate) fn note(&self, call: Option<Call>, age: Duration, inquiry: Inquiry) {
+        self.check_marks(&inquiry.marks);
         let held: Vec<_> = self
             .pml()
             .unexpected()
@@ -25,7 +26,7 @@ impl Process {
             tag: held.envelope.tag.0 as i32,
             communicator: self.describe_context(held.envelope.context),
         });
-        let Inquiry { until, awaited, omitted } = inquiry;
+        let Inquiry { until, awaited, omitted, .. } = inquiry;
         let note = Note {
             call: call.unwrap_or("a polling loop").into(),
             age,

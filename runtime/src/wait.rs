@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use limpid_btl::Peer;
-use limpid_pml::RequestId;
+use limpid_pml::{Envelope, RequestId};
 use limpid_telemetry::{Awaited, Note, Resting, Until};
 
 use crate::process::Process;
@@ -47,6 +47,8 @@ pub struct Inquiry {
     pub until: Until,
     pub awaited: Vec<Awaited>,
     pub omitted: u32,
+    /// The envelopes of the collectives by message among them.
+    pub(crate) marks: Vec<Envelope>,
 }
 
 impl Inquiry {

@@ -211,6 +211,18 @@ static void other_count(void) {
 
 static void other_call(void) { rank ? total(WORLD, 1) : MPI_Barrier(WORLD); }
 
+static void other_algorithm(void) {
+    static int data[100000];
+    MPI_Allreduce(MPI_IN_PLACE, data, rank == 1 ? 100000 : 50, MPI_INT, MPI_SUM, WORLD);
+}
+
+/* One rank's call is refused, and it goes on to finalize. */
+static void refused_alone(void) {
+    int value = 1;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Allreduce(MPI_IN_PLACE, &value, rank == 1 ? -1 : 1, MPI_INT, MPI_SUM, WORLD);
+}
+
 static void other_form(void) {
     int out[2] = {0}, in[2], ones[] = {1, 1}, places[] = {0, 1};
     if (rank) MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD);
@@ -350,7 +362,7 @@ static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
-    CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers),
+    CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers), CASE(other_algorithm), CASE(refused_alone),
 };
 
 int main(int argc, char **argv) {

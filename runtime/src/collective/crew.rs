@@ -94,7 +94,7 @@ impl<'a> Crew<'a> {
     async fn reduce_for(&mut self, reduction: Reduction<'_>, root: Option<usize>) {
         let audience = root.map_or(Audience::All, Audience::Root);
         match (self.board.as_mut().filter(|board| board.suits(reduction.kernel)), root) {
-            (Some(board), _) if self.team.goes_round(reduction) => {
+            (Some(board), _) if self.team.goes_round(reduction.input.len(), reduction.kernel) => {
                 let places: Vec<_> = ranges(shares(reduction, self.team.size)).collect();
                 board.reduce_in_ring(reduction, &places, audience).await;
             }
@@ -108,7 +108,7 @@ impl<'a> Crew<'a> {
     pub async fn reduce_scatter(&mut self, reduction: Reduction<'_>, shares: &[usize]) {
         let places: smallvec::SmallVec<[Range<usize>; 8]> = ranges(shares.iter().copied()).collect();
         match self.board.as_mut().filter(|board| board.suits(reduction.kernel)) {
-            Some(board) if self.team.goes_round(reduction) => {
+            Some(board) if self.team.goes_round(reduction.input.len(), reduction.kernel) => {
                 board.reduce_in_ring(reduction, &places, Audience::Shares).await;
             }
             Some(board) if board.holds_whole(reduction.input.len()) => {

@@ -62,7 +62,17 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
             state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
         }
     }
-    let mut crew = Crew::new(node, turn.as_mut().and_then(Turn::board));
+    let board = turn.as_mut().and_then(Turn::board);
+    // A board that has all ranks compares their calls itself. Logs keep the tags that they have always had.
+    let (team, node) = match may_share && (has_levels || board.is_none()) && !process.is_interposed() {
+        true => {
+            let (kind, algorithm) =
+                (collective.summary().0, if has_levels { 0 } else { team.algorithm(collective) });
+            (team.marking(kind, algorithm), node.marking(kind, algorithm))
+        }
+        false => (team, node),
+    };
+    let mut crew = Crew::new(node, board);
     let levels = |node| Levels { hierarchy, all: team, node };
     let root = match collective.root() {
         Some(Root::Rank(root)) => root.index(),

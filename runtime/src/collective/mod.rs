@@ -7,6 +7,7 @@ mod crew;
 mod hierarchy;
 mod inter;
 mod intra;
+mod mark;
 mod messages;
 mod operation;
 mod packed;

@@ -4,9 +4,11 @@ use std::sync::OnceLock;
 
 use limpid_pml::datatype::Buffer;
 use limpid_pml::{Outgoing, Rank, Tag};
+use limpid_telemetry::{CollectiveKind as Kind, Note};
 use smallvec::SmallVec;
 
 use super::Settings;
+use super::mark::marked;
 use super::stores::Stores;
 use crate::communicator::Communicator;
 use crate::point_to_point::Plane;
@@ -34,6 +36,7 @@ pub(super) struct Team<'a> {
     pub me: usize,
     pub size: usize,
     tag: Tag,
+    is_marked: bool,
     /// The caller may go off to compute before the collective ends.
     pub is_unattended: bool,
     failure: &'a Failure,
@@ -52,12 +55,17 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub fn of(communicator: &'a Communicator, tag: Tag, is_unattended: bool, failure: &'a Failure) -> Self {
         let (me, size) = (communicator.rank.index(), communicator.targets.len());
-        Self { communicator, members: None, me, size, tag, is_unattended, failure }
+        Self { communicator, members: None, me, size, tag, is_marked: false, is_unattended, failure }
     }
 
     /// These ranks of the communicator, this one among them at place `me`.
     pub fn subset(&self, members: &'a [Rank], me: usize) -> Self {
         Self { members: Some(members), me, size: members.len(), ..*self }
+    }
+
+    /// The same ranks, with [`marked`] messages.
+    pub fn marking(&self, kind: Kind, algorithm: u32) -> Self {
+        Self { tag: marked(self.tag, kind, algorithm), is_marked: true, ..*self }
     }
 
     #[inline(always)]
@@ -166,6 +174,10 @@ impl Round<'_> {
             }
             if let Some(inquiry) = inquiry {
                 self.requests.iter().for_each(|&request| process.inquire(request, inquiry));
+                let Team { communicator, tag, is_marked, .. } = *self.team;
+                if is_marked && !self.requests.is_empty() && inquiry.marks.len() < Note::MOST {
+                    inquiry.marks.extend(communicator.pattern(Plane::Collective, Rank::ANY, tag));
+                }
             }
             self.requests.is_empty().then_some(())
         })

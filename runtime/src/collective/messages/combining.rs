@@ -7,17 +7,22 @@ use smallvec::SmallVec;
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Packed, Reduction, ranges, share, shares};
 use crate::collective::team::Team;
+use crate::reduction::Kernel;
 
 impl Team<'_> {
     /// Whether a reduction's shares go round the ring of ranks. All others follow the bracket.
     #[inline]
-    pub fn goes_round(&self, reduction: Reduction<'_>) -> bool {
-        let is_long = reduction.input.len() >= self.settings().long.saturating_mul(self.size);
-        is_long && self.size > 1 && reduction.kernel.is_commutative()
+    pub fn goes_round(&self, len: usize, kernel: &Kernel) -> bool {
+        len >= self.settings().long.saturating_mul(self.size) && self.size > 1 && kernel.is_commutative()
+    }
+
+    /// Whether the two ranks of a pair in an allreduce each keep only half of so many bytes.
+    pub fn halves(&self, len: usize) -> bool {
+        self.is_long(len / 2)
     }
 
     pub async fn reduce(&self, reduction: Reduction<'_>, root: usize) {
-        if self.goes_round(reduction) {
+        if self.goes_round(reduction.input.len(), reduction.kernel) {
             return Box::pin(self.reduce_in_ring(reduction, Some(root))).await;
         }
         let Reduction { input, output, kernel } = reduction;
@@ -70,7 +75,7 @@ impl Team<'_> {
     /// Ranks pair off at doubling distances. While the data is long each keeps only half, and the halves are
     /// put together on the way back.
     pub async fn allreduce(&self, reduction: Reduction<'_>) {
-        if self.goes_round(reduction) {
+        if self.goes_round(reduction.input.len(), reduction.kernel) {
             return Box::pin(self.reduce_in_ring(reduction, None)).await;
         }
         let Reduction { input, output, kernel } = reduction;
@@ -92,7 +97,7 @@ impl Team<'_> {
         let mut kept = 0..input.len();
         for other in (0..bracket.rounds).map(|round| seat ^ (1 << round)) {
             let (peer, mut given) = (bracket.ranks(other..other + 1).start, kept.clone());
-            if self.is_long(kept.len() / 2) {
+            if self.halves(kept.len()) {
                 let middle = kept.start + share(kept.len(), kernel.unit(), 2, 0).end;
                 let (low, high) = (kept.start..middle, middle..kept.end);
                 (kept, given) = if seat < other { (low, high) } else { (high, low) };
@@ -115,7 +120,7 @@ impl Team<'_> {
 
     /// `places` says where each rank's share lies in `input`, from which `output` is apart.
     pub async fn reduce_scatter(&self, reduction: Reduction<'_>, places: &[Range<usize>]) {
-        if self.goes_round(reduction) {
+        if self.goes_round(reduction.input.len(), reduction.kernel) {
             return self.go_round(reduction, places).await;
         }
         let total = Packed::scratch(if self.me == 0 { reduction.input.len() } else { 0 });

@@ -74,11 +74,15 @@ impl Team<'_> {
     pub async fn allgather(&self, blocks: &Blocks) {
         if self.is_few() {
             self.exchange_with(self.others(), |_| blocks.get(self.me), |from| blocks.get(from)).await
-        } else if self.is_long(blocks.lens(self.size).sum::<usize>() / self.size) {
+        } else if self.gathers_in_ring(blocks) {
             self.pass_round(blocks, None).await
         } else {
             Box::pin(self.allgather_by_doubling(blocks)).await
         }
+    }
+
+    pub fn gathers_in_ring(&self, blocks: &Blocks) -> bool {
+        !self.is_few() && self.is_long(blocks.lens(self.size).sum::<usize>() / self.size)
     }
 
     /// Hands each block round the ring, but for the rank that has them all.
@@ -111,8 +115,7 @@ impl Team<'_> {
 
     pub async fn alltoall(&self, send: Option<&Blocks>, receive: &Blocks) {
         if let Some(len) = send.unwrap_or(receive).uniform_len()
-            && !self.is_few()
-            && !self.is_long(64 * len)
+            && self.trades_by_doubling(len)
         {
             return Box::pin(self.alltoall_by_doubling(send.unwrap_or(receive), receive, len)).await;
         }
@@ -120,6 +123,10 @@ impl Team<'_> {
         let own = copy(&send.get(self.me), &receive.get(self.me));
         self.exchange_with(self.others(), |to| send.get(to), |from| receive.get(from)).await;
         self.note(own);
+    }
+
+    pub fn trades_by_doubling(&self, len: usize) -> bool {
+        !self.is_few() && !self.is_long(64 * len)
     }
 
     /// Those who ask for this form lack the memory for a second copy, so one block is set aside at a time.

@@ -41,7 +41,7 @@ impl Tree {
 
 impl Team<'_> {
     pub async fn broadcast(&self, buffer: &Buffer, root: usize) {
-        if self.size > 2 && self.is_long(buffer.len() / self.size) {
+        if self.broadcasts_in_shares(buffer.len()) {
             return Box::pin(self.broadcast_in_shares(buffer, root)).await;
         }
         let tree = Tree::new(self, root);
@@ -53,6 +53,10 @@ impl Team<'_> {
             round.send(child, buffer);
         }
         round.finish().await
+    }
+
+    pub fn broadcasts_in_shares(&self, len: usize) -> bool {
+        self.size > 2 && self.is_long(len / self.size)
     }
 
     /// No rank sends the data more than twice, however many ranks there are.
@@ -75,10 +79,14 @@ impl Team<'_> {
         self.size <= self.settings().few
     }
 
+    pub fn bundles(&self, len: usize) -> bool {
+        !self.is_few() && !self.is_long(8 * len)
+    }
+
     /// The length of each block, if they should travel together through a tree.
     fn bundled(&self, own: Option<&Buffer>, all: &Blocks, is_uniform: bool) -> Option<usize> {
         let len = own.map_or_else(|| all.get(self.me).len(), Buffer::len);
-        (is_uniform && !self.is_few() && !self.is_long(8 * len)).then_some(len)
+        (is_uniform && self.bundles(len)).then_some(len)
     }
 
     pub async fn gather(&self, send: Option<&Buffer>, receive: &Blocks, root: usize, is_uniform: bool) {

@@ -274,8 +274,8 @@ impl Board {
     }
 
     #[inline(always)]
-    pub(super) fn next_stamp(&self) -> &AtomicU64 {
-        self.word(self.me, self.cell(self.next_step()))
+    pub(super) fn stamp_of(&self, place: usize, number: u64) -> &AtomicU64 {
+        self.word(place, self.cell(number))
     }
 
     /// Takes back the lines that `len` bytes would need in this rank's next cell, so that writing them costs nothing.
@@ -313,7 +313,7 @@ impl Board {
     #[inline(always)]
     pub(super) fn post_noted(&self, step: Step, phases: usize, note: u64) {
         self.word(self.me, self.cell(step.number) + size_of::<u64>()).store(note, Relaxed);
-        self.word(self.me, self.cell(step.number)).store(step.number << PHASE_BITS | phases as u64, Release);
+        self.stamp_of(self.me, step.number).store(step.number << PHASE_BITS | phases as u64, Release);
         self.ring();
     }
 
@@ -324,7 +324,7 @@ impl Board {
 
     #[inline(always)]
     pub(super) fn has_posted(&self, place: usize, number: u64, phases: usize) -> bool {
-        self.word(place, self.cell(number)).load(Acquire) >= number << PHASE_BITS | phases as u64
+        self.stamp_of(place, number).load(Acquire) >= number << PHASE_BITS | phases as u64
     }
 
     #[inline(always)]

@@ -8,12 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use limpid_btl::copy::prefetch;
 use limpid_telemetry::{Awaited, CollectiveKind as Kind};
 use rustix::thread::sched_getcpu;
 
 use super::board::Board;
 use super::purpose::Purpose;
 use super::stage::Step;
+use crate::collective::mark::IN_ORDER;
 use crate::wait::Inquiry;
 use crate::yielding::{Lingering, yield_now};
 
@@ -49,7 +51,7 @@ impl Board {
     #[inline(never)]
     pub(super) fn let_others_sit(&self) {
         self.process.end_burst();
-        ask_to_own(self.next_stamp());
+        ask_to_own(self.stamp_of(self.me, self.next_step()));
         self.glance_at_round();
     }
 
@@ -256,6 +258,8 @@ impl Board {
     /// The figure that a rank in the same kind of collective has noted in place of its own.
     #[inline(always)]
     pub(super) fn figure_from(&self, place: usize, number: u64) -> usize {
+        // A rank that runs ahead has posted that step already.
+        prefetch(self.stamp_of(place, number + 2).as_ptr().cast());
         let theirs = Purpose(self.note(place, number));
         if theirs.with_figure(0) != self.purpose.with_figure(0) {
             self.disagree(place, theirs);
@@ -282,8 +286,7 @@ impl Board {
             kind => format!("{} of {} bytes", kind.name(), purpose.figure()),
         };
         let (ours, theirs, peer) = (describe(self.purpose), describe(theirs), self.neighbours[place].peer);
-        let remedy = "all ranks of a communicator must call the same collectives in the same order";
-        self.process.abort(1, &format!("this rank's {ours} met {peer}'s {theirs}; {remedy}"))
+        self.process.abort(1, &format!("this rank's {ours} met {peer}'s {theirs}; {IN_ORDER}"))
     }
 }
 
