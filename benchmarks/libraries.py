@@ -43,10 +43,12 @@ class Library(NamedTuple):
 
 
 def libraries(path: str, limpid: Path) -> dict[str, Library]:
-    """`path` is sm, tcp, ofi, or starved: shared memory, with Limpid's free lists at two fragments each."""
+    """`path` is sm, tcp, ofi, or starved: shared memory, with two fragments in each list and no fast box."""
     is_networked = path in ("tcp", "ofi")
     ompi = [OMPI / "bin/mpiexec", "--allow-run-as-root", "--oversubscribe"]
     ob1 = f"--mca pml ob1 --mca btl self,{'tcp' if is_networked else 'sm'} --mca btl_tcp_if_include lo"
+    if path == "starved":
+        ob1 += " --mca btl_sm_free_list_num 2 --mca btl_sm_free_list_max 2 --mca btl_sm_fbox_max 0"
     ucx = {"UCX_TLS": "self,tcp"} if is_networked else {}
     mpich = {"LD_LIBRARY_PATH": MPICH / "lib", "MPIR_CVAR_NOLOCAL": int(is_networked)}
     intel = {"I_MPI_ROOT": INTEL, "I_MPI_FABRICS": "ofi" if is_networked else "shm", "FI_PROVIDER": "tcp"}
@@ -69,7 +71,9 @@ def libraries(path: str, limpid: Path) -> dict[str, Library]:
         LIMPID: Library([limpid / "bin/limpid", "run", "--metrics-file", OUTPUT / "metrics"], chosen[path]),
     }
     # Of the peers, only Intel MPI goes through libfabric. Both use the copy that came with MPICH.
-    return {name: found[name] for name in (["Intel MPI", LIMPID] if path == "ofi" else found)}
+    # Only ob1 has free lists and fast boxes to limit.
+    only = {"ofi": ["Intel MPI", LIMPID], "starved": ["Open MPI ob1", LIMPID]}
+    return {name: found[name] for name in only.get(path, found)}
 
 
 def isolate() -> None:

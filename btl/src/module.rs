@@ -27,8 +27,6 @@ impl fmt::Display for Peer {
 
 /// The size that every module can carry in a peer's reserved capacity, and so the smallest `eager_limit`.
 pub const RESERVED_SIZE: usize = 192;
-/// The usual [`Attributes::rndv_eager_limit`] of `sm` and `tcp`.
-pub const RNDV_EAGER_LIMIT: usize = 256 << 10;
 
 /// A module's fixed properties. Fragment sizes include the PML's header.
 #[derive(Clone, Debug)]

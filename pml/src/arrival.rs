@@ -8,7 +8,7 @@ use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Sink, Tag as Kind, Token};
 use limpid_telemetry::{Layer, RailProbe};
 
 use crate::bundle::unbundle;
-use crate::endpoint::Early;
+use crate::endpoint::{Early, Endpoint};
 use crate::pool::Handle;
 use crate::wire::{self, Cancel, Match, Sequence, Span, Start};
 use crate::{Arrival, Envelope, Replies, State};
@@ -210,9 +210,9 @@ impl Arrivals<'_> {
             Some((sequence, _)) => self.keep_early(sequence, kind, fragment),
         }
         // The peer would stall if the ACK that it asks for, or the bytes, waited for the end of its own burst.
-        let backlog = &self.state.endpoints.get(from).backlog;
+        let Endpoint { backlog, assembly, .. } = self.state.endpoints.get(from);
         let owes_answer = match kind {
-            wire::START => !backlog.control.is_empty(),
+            wire::START => !backlog.control.is_empty() && self.state.receives.moving(assembly.0).is_some(),
             wire::ACK => !backlog.bulk.is_empty(),
             wire::DATA => !backlog.bulk.is_empty(),
             _ => false,

@@ -7,7 +7,6 @@ use crate::bundle::Bundle;
 use crate::endpoint::Control;
 use crate::fallback::{Attempt, Lane, Size};
 use crate::rail::Rail;
-use crate::request::Phase;
 use crate::wire::{self, Ack, Span};
 use crate::{Pml, State};
 
@@ -45,8 +44,7 @@ impl Pml {
             *moved = true;
         }
         while let Some(index) = self.state.endpoints.get(peer).backlog.ordered.front() {
-            let send = &self.state.sends[index];
-            if send.phase == Phase::Moving && send.sent >= send.unasked {
+            if self.state.sends[index].has_left_line() {
                 self.state.endpoints.get(peer).backlog.ordered.pop_front();
                 self.dequeued(index);
             } else if !self.advance_line(peer, index)? {

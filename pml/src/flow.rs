@@ -87,20 +87,13 @@ pub struct Flow {
     pub probe: PmlProbe,
 }
 
-impl Settings {
-    /// Each sender's credit, in a job of that many ranks.
-    pub fn window(&self, ranks: usize) -> usize {
-        (4 * self.unexpected_budget / ranks).max(72 << 10).min(self.unexpected_budget / 2)
-    }
-}
-
 impl Flow {
     pub fn new(settings: &Settings, peers: usize, probe: PmlProbe) -> Self {
         let base = settings.unexpected_budget;
         let limit = settings.unexpected_limit.max(base);
         probe.budget(base);
         probe.budget_limit(limit);
-        let window = settings.window(peers);
+        let window = (4 * base / peers).max(72 << 10).min(base / 2);
         Self {
             window,
             batch: window / 4,

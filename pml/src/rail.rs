@@ -4,6 +4,7 @@ use limpid_btl::{Attributes, Fault, Module, Peer};
 use limpid_telemetry::{RailProbe, Recorder};
 use smallvec::SmallVec;
 
+use crate::Pml;
 use crate::protocol::Oversight;
 use crate::wire::Match;
 
@@ -11,6 +12,8 @@ pub struct Rail {
     pub module: Box<dyn Module>,
     pub probe: RailProbe,
     pub attributes: Attributes,
+    /// Takes the place of its `rndv_eager_limit` where no other rail could share the bytes.
+    sole_rndv_eager_limit: usize,
     /// Nothing can arrive on it yet.
     pub is_dormant: bool,
 }
@@ -20,7 +23,18 @@ impl Rail {
         let attributes = module.attributes().clone();
         let (probe, is_dormant) =
             (recorder.rail(attributes.btl, &attributes.rail), attributes.abilities.is_private);
-        Self { module, probe, attributes, is_dormant }
+        Self { module, probe, sole_rndv_eager_limit: attributes.rndv_eager_limit, attributes, is_dormant }
+    }
+}
+
+impl Pml {
+    /// Before any traffic, lets more of a message leave unasked on the rails of each BTL that `is_free` to choose.
+    /// It stays well within a sender's credit, which is smaller in a large job.
+    pub fn send_further_ahead(&mut self, is_free: impl Fn(&str) -> bool) {
+        let limit = (self.state.flow.window / 2).min(256 << 10);
+        for rail in self.rails.iter_mut().filter(|rail| is_free(rail.attributes.btl)) {
+            rail.sole_rndv_eager_limit = rail.attributes.rndv_eager_limit.max(limit);
+        }
     }
 }
 
@@ -110,7 +124,10 @@ impl Route {
         self.eager_bound = fastest().map(|rail| rail.eager_limit - size_of::<Match>() + 1).min().unwrap_or(0);
         self.inline_bound = if self.oversight == Oversight::Beforehand { 0 } else { self.eager_bound };
         self.has_sequel = self.fastest > 1 || self.oversight != Oversight::None;
-        self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
+        self.rndv_eager_limit = match self.rails[..] {
+            [only] => rails[usize::from(only)].sole_rndv_eager_limit,
+            _ => all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0),
+        };
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);
         self.next_rail = self.rails.first().map_or(0, |&rail| rail.into());

@@ -202,6 +202,13 @@ impl Pml {
 
     /// Puts a send behind those that wait for the same peer, and sends what can leave.
     fn enqueue(&mut self, index: u32) {
+        // A lone fragment need not stand in line. A fault shows again when the line is drained.
+        if self.state.endpoints.get(self.state.sends[index].peer).backlog.is_empty()
+            && self.advance_ordered(index) == Ok(true)
+            && self.state.sends[index].has_left_line()
+        {
+            return self.state.settle_send(index);
+        }
         let State { sends, endpoints, clock, .. } = &mut self.state;
         let peer = sends[index].peer;
         sends[index].is_queued = true;
@@ -322,6 +329,11 @@ fn send_sequenced(
 }
 
 impl Send {
+    /// Whether all has left that keeps its place in the pair's order.
+    pub(crate) fn has_left_line(&self) -> bool {
+        self.phase == Phase::Moving && self.sent >= self.unasked
+    }
+
     fn own(&mut self, bytes: Vec<u8>) {
         self.copy = bytes;
         self.is_detached = true;

@@ -65,7 +65,8 @@ impl Process {
         let Parts { job, modules, values, is_oversubscribed, wireup, clock } = parts;
         let settings = limpid_pml::Settings::read(limpid_pml::Settings::PREFIX, &values);
         let patience = Patience::read(Patience::PREFIX, &values);
-        let pml = Pml::new((job.me, job.size()), modules, &settings, &job.recorder, clock);
+        let mut pml = Pml::new((job.me, job.size()), modules, &settings, &job.recorder, clock);
+        pml.send_further_ahead(|btl| !values.0.contains_key(&format!("btl_{btl}_rndv_eager_limit")));
         // SAFETY: the caller's promise.
         unsafe {
             Arc::new(Self {

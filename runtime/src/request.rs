@@ -164,11 +164,15 @@ impl Process {
             }
             _ => return Err(Error::Request("the request is not a persistent one")),
         };
-        let started = start()?;
-        if let Some(Operation::Persistent { active, .. }) = self.operations.lock().get(request) {
-            *active = Some(started);
-        }
+        self.set_active(request, Some(start()?));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn set_active(&self, persistent: Request, started: Option<Request>) {
+        if let Some(Operation::Persistent { active, .. }) = self.operations.lock().get(persistent) {
+            *active = started;
+        }
     }
 
     #[inline]
@@ -232,6 +236,14 @@ impl Process {
         Some(Status::Received { arrival, room })
     }
 
+    /// As [`finish_plain`](Self::finish_plain), for the current start of a persistent request.
+    #[inline(always)]
+    pub fn finish_plain_start(&self, request: Request) -> Option<Status> {
+        let status = self.finish_plain(self.active(request).filter(|&started| started != request)?)?;
+        self.set_active(request, None);
+        Some(status)
+    }
+
     /// If the request has ended, releases it, or makes a persistent one inactive. Makes no progress.
     #[inline(always)]
     pub fn finish(&self, request: Request) -> Option<Result<Status>> {
@@ -258,9 +270,7 @@ impl Process {
         };
         drop(operations);
         let outcome = self.finish(inner)?;
-        if let Some(Operation::Persistent { active, .. }) = self.operations.lock().get(request) {
-            *active = None;
-        }
+        self.set_active(request, None);
         Some(outcome)
     }
 

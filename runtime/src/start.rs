@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use limpid_btl::node::{Node, Offer};
-use limpid_btl::parameter::{Value, Values};
+use limpid_btl::parameter::Values;
 use limpid_btl::{COMPONENTS, Component, Fault, Job, Modex, Module, Peer};
 use limpid_pml::Rank;
 use limpid_telemetry::{Identity, Recorder};
@@ -128,7 +128,6 @@ impl Member {
         let selected: Vec<_> = selected.into_iter().filter(is_wanted).collect();
         let uses_network = selected.iter().any(|(component, _)| component.is_network());
         let is_oversubscribed = nodes.oversubscribed(&values);
-        fit_unasked_to_credit(&mut values, job.size());
         let modules = open(&selected, &values, &job, &wireup)?;
         if uses_network {
             wireup.fence()?;
@@ -192,13 +191,4 @@ fn open(selected: &[Selected], values: &Values, job: &Job, wireup: &Wireup) -> R
         modules.extend(opened.modules);
     }
     Ok(modules)
-}
-
-/// Each sender's credit is smaller in a large job, and a message that it does not cover would be held back.
-fn fit_unasked_to_credit(values: &mut Values, ranks: usize) {
-    let credit = limpid_pml::Settings::read(limpid_pml::Settings::PREFIX, values).window(ranks);
-    let limit = (credit / 2).clamp(65 << 10, limpid_btl::RNDV_EAGER_LIMIT);
-    for name in ["btl_sm_rndv_eager_limit", "btl_tcp_rndv_eager_limit"] {
-        values.0.entry(name.into()).or_insert(Value::Number(limit as _));
-    }
 }

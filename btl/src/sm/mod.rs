@@ -14,7 +14,7 @@ use crate::component::Opened;
 use crate::free_list::Limits;
 use crate::node::APART;
 use crate::parameter::{Parameter, Values};
-use crate::{Component, Fault, Job, RESERVED_SIZE, RNDV_EAGER_LIMIT};
+use crate::{Component, Fault, Job, RESERVED_SIZE};
 
 const PREFIX: &str = "btl_sm_";
 
@@ -24,8 +24,8 @@ crate::parameters! {
         eager_limit: usize = (4 << 10) + 64, Size(RESERVED_SIZE..=1 << 20);
         /// The size of a max fragment, and so of a long message's chunks.
         max_send_size: usize = (64 << 10) + 64, Size(RESERVED_SIZE..=4 << 20);
-        /// How much of a message may leave before its receive has matched. If unset, less in a job of over 32 ranks.
-        rndv_eager_limit: usize = RNDV_EAGER_LIMIT, Size(0..=4 << 20);
+        /// How much of a message may leave before its receive has matched. If unset, up to 256KiB.
+        rndv_eager_limit: usize = 64 << 10, Size(0..=4 << 20);
         /// Chunks of long messages in flight to one peer.
         pipeline_depth: usize = 8, Count(1..=1024);
         /// The size of a fast box, rounded up to a power of two.

@@ -58,8 +58,8 @@ crate::parameters! {
         socket_buffer: usize = 0, Size(0..=1 << 30);
         /// The size of an `eager` fragment.
         eager_limit: usize = 8 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
-        /// How much of a message may leave before its receive has matched. If unset, less in a job of over 32 ranks.
-        rndv_eager_limit: usize = RNDV_EAGER_LIMIT, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
+        /// How much of a message may leave before its receive has matched. If unset, up to 256KiB to a peer with one rail.
+        rndv_eager_limit: usize = 65 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
         /// The size of a `max` fragment.
         max_send_size: usize = 65 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
         /// The size of one chunk of a long message. With 0 it is 1 MiB on one rail and 128 KiB on several.

@@ -26,9 +26,18 @@ fn conclude_plain(process: &Process, handle: Handle<Request>, status: StatusOut)
     Some((Handle::NULL, report(process.finish_plain(handle.plain()?)?, status)))
 }
 
+/// The same for a persistent request.
+#[inline(never)]
+fn conclude_start(process: &Process, handle: Handle<Request>, status: StatusOut) -> Option<Conclusion> {
+    Some((handle, report(process.finish_plain_start(handle.plain()?)?, status)))
+}
+
 /// Finishes any request that has ended or is null.
 #[inline(never)]
 fn conclude(process: &Process, handle: Handle<Request>, name: &'static str, status: StatusOut) -> Conclusion {
+    if let Some(conclusion) = conclude_start(process, handle, status) {
+        return conclusion;
+    }
     if handle == Handle::NULL {
         return (handle, report_none(status));
     }
@@ -90,10 +99,10 @@ fn finish(
     let handle = requests.get(index)?;
     let (handle, result) = match conclude_plain(process, handle, status) {
         Some(conclusion) => conclusion,
-        None => {
+        None => conclude_start(process, handle, status).unwrap_or_else(|| {
             await_it(index, requests.clone());
             conclude(process, handle, ARRAY, status)
-        }
+        }),
     };
     requests.set(index, handle);
     result
