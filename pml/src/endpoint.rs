@@ -125,6 +125,8 @@ pub struct Endpoint {
     pub unanswered: usize,
 
     pub expected: Sequence,
+    /// What that was when this rank last started a message of several fragments.
+    pub expected_at_start: Sequence,
     /// Bounded by the peer's credit, which is not returned for them yet.
     pub early: HashMap<Sequence, Early>,
     pub gap: Option<Gap>,

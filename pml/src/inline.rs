@@ -58,8 +58,9 @@ impl Pml {
     /// Sends a message that needs no ACK, for as long as its rail has fragments. Returns the bytes that left.
     #[inline(always)]
     pub(crate) fn send_pieces(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> usize {
-        let (peer, len, overlaps) = (outgoing.peer, buffer.len(), self.state.is_lone(outgoing.is_unattended));
-        let Endpoint { route, next, account, backlog, .. } = self.state.endpoints.get(peer);
+        let (peer, len) = (outgoing.peer, buffer.len());
+        let endpoint = self.state.endpoints.get(peer);
+        let Endpoint { route, account, backlog, .. } = endpoint;
         let is_free = route.rails.len() == 1 && backlog.ordered.is_empty() && account.covers(len);
         if !is_free
             || !(route.eager_bound..=route.rndv_eager_limit).contains(&len)
@@ -67,6 +68,8 @@ impl Pml {
         {
             return 0;
         }
+        let overlaps = endpoint.starts_lone(self.state.posted.len(), outgoing.is_unattended);
+        let Endpoint { route, next, account, .. } = endpoint;
         let (rail, mut sent) = (&mut self.rails[route.next_rail], 0);
         while sent < len {
             let head = if sent == 0 {

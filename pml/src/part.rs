@@ -3,8 +3,8 @@
 use limpid_btl::copy::LINE;
 use limpid_btl::{Peer, Purpose, Refusal};
 
-use crate::State;
 use crate::datatype::Buffer;
+use crate::endpoint::Endpoint;
 use crate::fallback::Size;
 use crate::rail::Rail;
 use crate::wire::{self, Match, Sequence, Span, Start};
@@ -28,11 +28,13 @@ pub struct Part<'a> {
     pub overlaps: bool,
 }
 
-impl State {
-    /// Whether a send is likely to find its receiver idle. In an exchange or a stream, the receiver has other work.
+impl Endpoint {
+    /// Whether a message of several fragments that starts now is likely to find its receiver idle. It does not in an
+    /// exchange, with receives `posted`, nor in a stream of unattended sends that nothing answers.
     #[inline(always)]
-    pub(crate) fn is_lone(&self, is_unattended: bool) -> bool {
-        !is_unattended && self.posted.len() == 0
+    pub(crate) fn starts_lone(&mut self, posted: usize, is_unattended: bool) -> bool {
+        let is_answer = std::mem::replace(&mut self.expected_at_start, self.expected) != self.expected;
+        posted == 0 && (is_answer || !is_unattended)
     }
 }
 

@@ -104,6 +104,8 @@ pub struct Send {
     pub is_synchronous: bool,
     /// The caller may go off to compute before it ends.
     pub is_unattended: bool,
+    /// See [`Part::overlaps`](crate::part::Part::overlaps).
+    pub overlaps: bool,
     pub buffer: Buffer,
     /// The PML's own copy, which `buffer` then points into.
     pub copy: Vec<u8>,

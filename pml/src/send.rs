@@ -225,8 +225,7 @@ impl Pml {
 
     /// Sends the next ordered fragment of a send, and says whether a rail took it.
     pub(crate) fn advance_ordered(&mut self, index: u32) -> Result<bool, Fault> {
-        let overlaps = self.state.is_lone(self.state.sends[index].is_unattended);
-        let State { sends, endpoints, flow, me, .. } = &mut self.state;
+        let State { sends, endpoints, flow, me, posted, .. } = &mut self.state;
         let handle = sends.pool.handle(index);
         let send = &mut sends[index];
         let (peer, len, endpoint) = (send.peer, send.buffer.len(), endpoints.get(send.peer));
@@ -242,12 +241,13 @@ impl Pml {
             {
                 send.expose(&mut self.rails[usize::from(only)], only.into());
             }
+            send.overlaps = endpoint.starts_lone(posted.len(), send.is_unattended);
             send.plan(limit, has_credit, endpoint.unanswered > 0)
         } else {
             0
         };
 
-        let (sequence, mut carried) = (endpoint.next, 0);
+        let (sequence, overlaps, mut carried) = (endpoint.next, send.overlaps, 0);
         let Send { cargo, envelope, element, buffer, copy, sent, unasked, exposure, attempt, .. } = send;
         let matching = Match::new(sequence, envelope, *element);
         let wanted = size_of::<Start>() + if *cargo == Cargo::Message { *unasked - *sent } else { len };

@@ -10,8 +10,8 @@ use super::copy::{self, Direction, Pack, Unpack};
 use super::plan::Plan;
 use super::{Datatype, Kind};
 
-/// About what a core's own cache holds.
-const CACHED: usize = 1 << 20;
+/// A longer stream and its fragments together outgrow a core's own cache.
+const CACHED: usize = 512 << 10;
 
 /// A caller's memory, seen as a stream of packed bytes that can be read or written at any offset.
 #[derive(Clone, Debug)]
@@ -167,7 +167,7 @@ impl Buffer {
     /// As for [`Self::take_over`].
     #[inline]
     pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool) {
-        let (len, is_cached) = (from.len().min(self.len.saturating_sub(offset)), self.len <= CACHED / 2);
+        let (len, is_cached) = (from.len().min(self.len.saturating_sub(offset)), self.len <= CACHED);
         self.foresee(offset + len, len);
         // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
         unsafe {
