@@ -213,8 +213,7 @@ impl Arrivals<'_> {
         let Endpoint { backlog, assembly, .. } = self.state.endpoints.get(from);
         let owes_answer = match kind {
             wire::START => !backlog.control.is_empty() && self.state.receives.moving(assembly.0).is_some(),
-            wire::ACK => !backlog.bulk.is_empty(),
-            wire::DATA => !backlog.bulk.is_empty(),
+            wire::ACK | wire::DATA => !backlog.bulk.is_empty(),
             _ => false,
         };
         let is_satisfied = self.state.phase(self.state.awaited).has_ended();

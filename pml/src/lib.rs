@@ -134,6 +134,8 @@ impl Pml {
         const FIRST: wire::Sequence = wire::Sequence(u32::MAX - 9);
         let rails: Vec<_> = modules.into_iter().map(|module| rail::Rail::new(module, recorder)).collect();
         let flow = flow::Flow::new(settings, peers, recorder.pml());
+        // The budget, and what senders may have on its way when that is spent. Past 8 of them, windows shrink.
+        let most_stored = settings.unexpected_budget + (peers - 1).clamp(1, 8) * flow.window;
         let state = State {
             me,
             endpoints: endpoint::Endpoints::new(peers, FIRST, flow.window),
@@ -144,7 +146,7 @@ impl Pml {
             unexpected: Default::default(),
             messages: Pool::default(),
             stand_ins: 0,
-            spares: Spares::new(settings.unexpected_budget + flow.window),
+            spares: Spares::new(most_stored),
             flow,
             sends: request::Sends::new(rails.len(), settings.request_cache_size),
             errands: Pool::default(),
