@@ -16,17 +16,14 @@ use crate::Result;
 use crate::communicator::Communicator;
 use crate::wait::Call;
 
-/// One in so many of a communicator's blocking collectives moves messages, whether or not it waits.
+/// One in so many of a communicator's collectives moves messages, whether or not it waits.
 const PROGRESS_EVERY: u32 = 64;
 
 impl Communicator {
     /// Waits for a collective.
     #[inline(always)]
     pub fn run_collective(&self, call: Call, collective: Collective) -> Result<()> {
-        // At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
-        if self.collectives.started.load(Relaxed).is_multiple_of(PROGRESS_EVERY) {
-            self.process.progress();
-        }
+        self.progress_now_and_then();
         let summary = collective.summary();
         if collective.is_empty() && !self.is_inter() {
             self.next_tag();
@@ -60,6 +57,26 @@ impl Communicator {
                 self.scatter_now(call, turn, send, receive.as_ref(), root.index())
             }
             _ => self.run_any(call, collective),
+        }
+    }
+
+    /// Runs a non-blocking collective to its end if that takes no wait, which saves it a task.
+    #[inline]
+    pub(super) fn run_if_ready(&self, collective: &Collective) -> Option<Result<()>> {
+        let Collective::Broadcast { buffer, root: Root::Rank(root) } = collective else { return None };
+        self.progress_now_and_then();
+        let mut turn = self.seated()?;
+        turn.board()?.can_broadcast_at_once(buffer.len(), root.index()).then(|| {
+            let _span = self.count(collective.summary());
+            self.broadcast_now("", turn, buffer, root.index())
+        })
+    }
+
+    /// At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
+    #[inline(always)]
+    fn progress_now_and_then(&self) {
+        if self.collectives.started.load(Relaxed).is_multiple_of(PROGRESS_EVERY) {
+            self.process.progress();
         }
     }
 

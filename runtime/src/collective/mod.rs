@@ -93,7 +93,10 @@ impl Communicator {
     }
 
     pub fn start_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
-        self.spawn_collective(collective, self.next_tag())
+        match self.run_if_ready(&collective) {
+            Some(outcome) => outcome.map(|()| Request::DONE),
+            None => self.spawn_collective(collective, self.next_tag()),
+        }
     }
 
     /// Ranks may start their persistent collectives in different orders (MPI 4.0 §6.13), so each keeps a tag.

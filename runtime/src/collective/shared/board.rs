@@ -42,7 +42,7 @@ pub const SEAT_ROOM: usize = SEAT / 2 - size_of::<u32>();
 /// A seat's stamp counts rounds in this unit, and holds the length of the bytes below it.
 const ROUND: u32 = 16;
 
-const CELLS: u64 = 32;
+pub const CELLS: u64 = 32;
 const CELL_HEAD: usize = 2 * size_of::<u64>();
 /// The data that shares a line with the cell's stamp.
 const FIRST_ROOM: usize = LINE - CELL_HEAD;

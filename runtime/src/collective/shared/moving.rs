@@ -7,8 +7,9 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 use smallvec::SmallVec;
 
-use super::board::{Board, SEAT_ROOM};
+use super::board::{Board, CELLS, SEAT_ROOM};
 use super::loans::Loan;
+use super::purpose::Purpose;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
@@ -77,6 +78,17 @@ impl Board {
 
     pub async fn barrier(&mut self) {
         self.round(Kind::Barrier, Bytes::EMPTY).await;
+    }
+
+    /// Whether a broadcast of `len` bytes would end without a wait or an error. An empty one never comes to the board.
+    #[inline]
+    pub fn can_broadcast_at_once(&mut self, len: usize, root: usize) -> bool {
+        let number = self.next_step();
+        (1..=self.cell_room()).contains(&len)
+            && match self.me == root {
+                true => self.have_all_passed(number - CELLS, number),
+                false => self.has_posted(root, number, 1) && Purpose(self.note(root, number)).figure() == len,
+            }
     }
 
     /// The root's length counts, as it would in a message, and is returned.

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use limpid_btl::copy::prefetch;
 use limpid_telemetry::{Awaited, CollectiveKind as Kind};
 use rustix::thread::sched_getcpu;
 
@@ -59,13 +58,20 @@ impl Board {
         self.settle(0..self.size(), |place| self.has_sat(place)).await;
     }
 
+    /// Whether all ranks have passed an `earlier` step than the `present` one.
+    #[inline(always)]
+    pub(super) fn have_all_passed(&mut self, earlier: u64, present: u64) -> bool {
+        if self.slowest < earlier {
+            self.slowest = self.others().map(|place| self.passed(place)).fold(present - 1, u64::min);
+        }
+        self.slowest >= earlier
+    }
+
     /// Waits until this rank may write its part of `step`.
     #[inline(always)]
     pub(super) fn room_for<const BLOCKS: bool>(&mut self, step: Step) -> impl Future<Output = ()> {
-        if self.slowest < step.follows {
-            self.slowest = self.others().map(|place| self.passed(place)).fold(step.number - 1, u64::min);
-        }
-        let (board, unknown) = (&*self, if self.slowest < step.follows { self.size() } else { 0 });
+        let unknown = if self.have_all_passed(step.follows, step.number) { 0 } else { self.size() };
+        let board = &*self;
         board.wait::<BLOCKS>(0..unknown, move |place| board.passed(place) >= step.follows)
     }
 
@@ -258,8 +264,6 @@ impl Board {
     /// The figure that a rank in the same kind of collective has noted in place of its own.
     #[inline(always)]
     pub(super) fn figure_from(&self, place: usize, number: u64) -> usize {
-        // A rank that runs ahead has posted that step already.
-        prefetch(self.stamp_of(place, number + 2).as_ptr().cast());
         let theirs = Purpose(self.note(place, number));
         if theirs.with_figure(0) != self.purpose.with_figure(0) {
             self.disagree(place, theirs);
