@@ -86,6 +86,10 @@ impl Module for Loopback {
         self.bell.ring();
     }
 
+    fn bypassed(&mut self) {
+        self.bell.ring();
+    }
+
     fn progress(&mut self, sink: &mut dyn Sink) -> bool {
         let has_work = !self.queue.is_empty();
         while let Some((fragment, size, tag)) = self.queue.pop_front() {

@@ -241,6 +241,9 @@ pub trait Module: Send {
 
     fn flush(&mut self) {}
 
+    /// A message went round this [private](Abilities::is_private) rail. Its receiver may be asleep.
+    fn bypassed(&mut self) {}
+
     /// Whether [`Module::flush`] ever has anything to do.
     fn batches(&self) -> bool {
         false

@@ -236,10 +236,13 @@ impl Pml {
         let flags = if is_first && send.cargo == Cargo::Message {
             let limit = endpoint.route.rndv_eager_limit.max(endpoint.route.eager_bound - 1);
             let has_credit = endpoint.account.covers(len.min(limit));
-            if let [only] = endpoint.route.rails[..]
-                && len > limit
-            {
-                send.expose(&mut self.rails[usize::from(only)], only.into());
+            if let [only] = endpoint.route.rails[..] {
+                let rail = &mut self.rails[usize::from(only)];
+                let is_held_and_long =
+                    !has_credit && len > rail.attributes.rndv_eager_limit.max(rail.attributes.eager_limit);
+                if len > limit || is_held_and_long {
+                    send.expose(rail, only.into());
+                }
             }
             send.overlaps = endpoint.starts_lone(posted.len(), send.is_unattended);
             send.plan(limit, has_credit, endpoint.unanswered > 0)

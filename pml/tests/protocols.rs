@@ -202,6 +202,46 @@ fn a_receiver_gets_a_long_message_from_a_sender_that_is_away() {
 }
 
 #[test]
+fn a_receiver_gets_messages_that_a_sender_who_is_away_had_no_credit_for() {
+    let mut sides = shared(2, &Values::default());
+    sides[0].pml.send_further_ahead(|_| true);
+    let messages: Vec<_> = (0..24).map(|byte| vec![byte; 200_000]).collect();
+    let sends: Vec<_> = messages.iter().map(|message| sides[0].send(1, 0, message)).collect();
+    assert!(sides[0].total("limpid_pml_held_sends_total") > 0);
+    for message in &messages {
+        let mut got = vec![0; message.len()];
+        let receive = sides[1].receive(Tag(0), &mut got);
+        finish(&mut sides[1..], 0, Some(receive));
+        assert!(got == *message);
+    }
+    sends.into_iter().for_each(|send| finish(&mut sides, 0, send));
+    assert_eq!(sides[0].total("limpid_btl_sent_bytes_total"), 24 * 200_000);
+    assert_eq!(sides[1].total("limpid_btl_received_bytes_total"), 24 * 200_000);
+}
+
+#[test]
+fn messages_to_oneself_take_no_fragment_once_their_receives_are_posted() {
+    let values = Values::default();
+    let (network, mut hosts) = Network::steady(1, 1);
+    let (job, _) = hosts.remove(0);
+    let own = COMPONENTS.iter().find(|component| component.name() == "self").unwrap();
+    let modules = own.open(&values, &job, true).unwrap().unwrap().modules;
+    let mut sides = [Side::new(job, modules, &values, &network)];
+    let mut fragments = Vec::new();
+    for byte in 0..10 {
+        let (message, mut got) = (vec![byte; 5000], vec![0; 5000]);
+        let receive = sides[0].receive(Tag(0), &mut got);
+        let send = sides[0].send(0, 0, &message);
+        finish(&mut sides, 0, Some(receive));
+        finish(&mut sides, 0, send);
+        assert!(got == message);
+        fragments.push(sides[0].total("limpid_fragment_allocations_total"));
+    }
+    assert_eq!(fragments[0], fragments[9]);
+    assert_eq!(sides[0].total("limpid_btl_received_bytes_total"), 50_000);
+}
+
+#[test]
 fn a_long_message_behind_an_unanswered_one_leaves_no_bytes_to_store() {
     let mut sides = shared(2, &Values::default());
     let messages = [1, 2].map(|byte| vec![byte; 1_000_000]);
