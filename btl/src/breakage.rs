@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::{Fault, Sink};
 
-/// When a peer dies, the launcher has this long to say so before the network is blamed.
-const GRACE: Duration = Duration::from_millis(500);
+/// When a peer dies, the launcher has this long to say so before another rank reports what follows from it.
+pub(crate) const GRACE: Duration = Duration::from_millis(500);
 
 /// Keeps the first fault only, since the rest follow from it.
 #[derive(Default)]

@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::breakage::GRACE;
 use crate::region::{Backing, Region, RegionName};
 use crate::words::{Base, Words};
 use crate::{Doorbell, Fault, Peer};
@@ -81,7 +82,8 @@ impl Node {
         let backing = if card.name == own.card.name {
             own.backing
         } else {
-            Backing::open(card.name).map_err(fault("open"))?
+            // The segment goes with its maker, whose death would explain this.
+            Backing::open(card.name).inspect_err(|_| std::thread::sleep(GRACE)).map_err(fault("open"))?
         };
         let arena = Self::row(ranks.len(), ranks.len());
         backing.reserve(0, arena).map_err(fault("reserve"))?;
