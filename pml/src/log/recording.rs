@@ -161,11 +161,18 @@ impl<S: Sink> Recording<S> {
         pattern.source
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn log_match(&mut self, back: u64, source: Rank) {
-        let event = Event::Matched { back, source: source.0 };
-        if !self.has_ended && !self.log_repeat(&event) {
-            self.log(event);
+        if !self.log_repeat(&Event::Matched { back, source: source.0 }) {
+            self.log_other_match(back, source);
+        }
+    }
+
+    /// Apart, so that a repeat needs no stack frame.
+    #[inline(never)]
+    fn log_other_match(&mut self, back: u64, source: Rank) {
+        if !self.has_ended {
+            self.log(Event::Matched { back, source: source.0 });
         }
     }
 
@@ -269,9 +276,7 @@ impl<S: Sink> Protocol for Recording<S> {
     }
 
     fn last_matched(&mut self, source: Rank) {
-        if !self.log_repeat(&Event::Matched { back: 0, source: source.0 }) {
-            self.log_match(0, source);
-        }
+        self.log_match(0, source);
     }
 
     fn cancelled(&mut self, request: RequestId) {
