@@ -22,10 +22,6 @@ impl Tag {
         assert!(own < Self::PER_FRAMEWORK);
         Self((framework as u8) << 5 | own)
     }
-
-    pub const fn is_in(self, framework: Framework) -> bool {
-        self.0 >> 5 == framework as u8
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -9,7 +9,7 @@ use crate::{c, join};
 const BY_HAND: [&str; 2] = ["Pcontrol", "Info_get_string"];
 
 fn in_fortran(entry: &&Entry) -> bool {
-    let only_c = ["T_", "Abi_", "Status_c2f", "Status_f2c", "Info_create_env"];
+    let only_c = ["T_", "Abi_", "Status_c2f", "Status_f2c"];
     !entry.large && !only_c.iter().any(|prefix| entry.name.starts_with(prefix))
 }
 

@@ -344,8 +344,8 @@ fn a_listening_btl_hears_each_registration_and_an_unknown_tag_is_counted() {
     assert!(sides[0].pml.register(known, Box::new(|_, _, _| ())).is_ok());
     assert!(sides[0].pml.register(known, Box::new(|_, _, _| ())).is_err());
     let heard = heard.lock().unwrap().clone();
-    assert!(heard.iter().any(|tag| tag.is_in(Framework::Pml)));
-    assert_eq!(heard.iter().filter(|tag| tag.is_in(Framework::User)).collect::<Vec<_>>(), [&known]);
+    let (last, of_pml) = heard.split_last().unwrap();
+    assert!(*last == known && !of_pml.is_empty() && !of_pml.contains(&known));
 
     sides[0].pml.send_active(Peer(0), unknown, &[b"lost"]).unwrap();
     until(&mut sides, |sides| sides[0].total("limpid_btl_unknown_tags_total") == 1);
