@@ -9,9 +9,11 @@
 
 mod argument;
 mod calls;
+mod code;
 mod constant;
 mod error;
 mod object;
+mod other_mpi;
 mod tool;
 mod world;
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use metrics::Label;
 use metrics_exporter_prometheus::LabelSet;
@@ -12,7 +12,7 @@ use metrics_exporter_prometheus::formatting::{write_help_line, write_metric_line
 use crate::catalogue::{NODE_JOBS, NODE_UNREADABLE};
 use crate::lifetime::Lifetime;
 use crate::series::{Key, Table, Value};
-use crate::{Detail, Kind, Reader, Recorder, Snapshot, State, replace_file};
+use crate::{Detail, Kind, Reader, Recorder, Snapshot, State, lock, replace_file};
 
 /// What an endpoint or a metrics file shows.
 pub struct Exposition {
@@ -38,17 +38,13 @@ impl Exposition {
         Exposition { detail, source: Source { reader, lifetime }.into() }
     }
 
-    fn source(&self) -> MutexGuard<'_, Source> {
-        self.source.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn look(&self) -> Vec<Snapshot> {
-        self.source().reader.look().snapshots
+        lock(&self.source).reader.look().snapshots
     }
 
     /// Reads the pages anew.
     pub fn text(&self) -> String {
-        let Source { reader, lifetime } = &mut *self.source();
+        let Source { reader, lifetime } = &mut *lock(&self.source);
         let reading = reader.read();
         let mut table = Table::of(&reading.snapshots, self.detail);
         if let Some(lifetime) = lifetime {

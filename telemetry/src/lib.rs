@@ -24,6 +24,8 @@ mod series;
 mod snapshot;
 pub mod trace;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use event::{Event, Happening};
 pub use exposition::Exposition;
 pub use http::{PAGES_PATH, listen};
@@ -35,3 +37,8 @@ pub use recorder::{Identity, Recorder};
 pub use replace::{replace_file, replace_file_locked};
 pub use series::Detail;
 pub use snapshot::{ListUse, Process, Sample, Snapshot, State, Unreadable};
+
+/// Locks a mutex even after a panic under it, since ending the job may need what it guards.
+pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

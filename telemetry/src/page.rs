@@ -3,9 +3,9 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::fs::File;
 use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
 
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
@@ -13,7 +13,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::cell::ENABLED;
 use crate::layout::*;
-use crate::{Happening, Process};
+use crate::{Happening, Process, lock};
 
 /// The file grows by this many words, reserved before they are touched, so a full disk cannot raise SIGBUS.
 const STEP: usize = 1536;
@@ -84,7 +84,7 @@ impl Page {
     pub fn block(&self, group: usize, labels: &[&str], length: usize) -> NonNull<AtomicU64> {
         let mut head = encode_blob(labels);
         head.insert(0, (group << 32 | length) as u64);
-        let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut blocks = lock(&self.blocks);
         let index = blocks.iter().position(|block| block.head == head).unwrap_or_else(|| {
             let place = self
                 .append(&head, length)
@@ -104,7 +104,7 @@ impl Page {
 
     /// Those cells of all of a group's series, added up.
     pub fn sum(&self, group: usize, cells: &[usize]) -> u64 {
-        let blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let blocks = lock(&self.blocks);
         let series = blocks.iter().filter(|block| block.head[0] >> 32 == group as u64);
         let values = series.flat_map(|block| cells.iter().map(|&cell| self.cells(block)[cell].load(Relaxed)));
         values.fold(0, u64::wrapping_add)

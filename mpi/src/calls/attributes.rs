@@ -43,7 +43,7 @@ pub fn comm_get_attr(
         HOST => Some(PROC_NULL.of(caller)),
         IO => Some(ANY_SOURCE.of(caller)),
         WTIME_IS_GLOBAL => Some(0),
-        LASTUSEDCODE => Some(crate::error::codes().last(caller)),
+        LASTUSEDCODE => Some(crate::code::codes().last(caller)),
         APPNUM => ask_launcher(Wireup::appnum)?,
         _ => ask_launcher(Wireup::universe_size)?,
     };
@@ -136,7 +136,7 @@ pub fn type_delete_attr(datatype: &Datatype, type_keyval: Choice) -> Result {
 
 pub fn comm_set_name(comm: &Comm, comm_name: Text) -> Result {
     // The runtime's copy is for `limpid why`.
-    *crate::error::lock(&comm.name) = comm_name.to_string_lossy().into();
+    *lock(&comm.name) = comm_name.to_string_lossy().into();
     details::set_name(comm.handle.number(), comm_name)
 }
 

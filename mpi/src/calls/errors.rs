@@ -1,7 +1,8 @@
 //! Errors and their handlers.
 
 use super::prelude::*;
-use crate::error::{codes, raise};
+use crate::code::codes;
+use crate::error::raise;
 
 #[doc(alias = "MPI_Errhandler_create")]
 pub fn comm_create_errhandler(

@@ -12,6 +12,7 @@ pub mod collectives_neighbourhood;
 pub mod collectives_reducing;
 pub mod communicators;
 pub mod datatype_constructors;
+pub mod datatype_contents;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
@@ -32,6 +33,8 @@ pub mod windows_epochs;
 
 /// What every file of calls needs.
 mod prelude {
+    pub use limpid::telemetry::lock;
+
     pub use crate::argument::*;
     pub use crate::constant::*;
     pub(crate) use crate::error::fail;

@@ -9,7 +9,6 @@ use limpid::process::Process;
 use limpid::request::{self as inner, Status as Ending};
 
 use super::prelude::*;
-use crate::error::lock;
 
 /// `None` for `MPI_PROC_NULL`.
 #[inline(always)]

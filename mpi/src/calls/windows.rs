@@ -4,7 +4,7 @@ use limpid::pml;
 use limpid::window::{Extent as Part, Flavor, Memory, Window};
 
 use super::prelude::*;
-use crate::error::{lock, raise};
+use crate::error::raise;
 
 /// The standard's hints and their defaults. They are kept and reported, and only the last changes anything.
 const HINTS: [(&str, &str); 7] = [

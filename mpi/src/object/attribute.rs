@@ -5,10 +5,12 @@ use std::mem::transmute;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex};
 
+use limpid::telemetry::lock;
+
 use super::{Handle, Object, details, spell};
 use crate::argument::{Attribute, AttributeOut, Binding, Callback, Caller, Choice, InOut, Out};
 use crate::constant::*;
-use crate::error::{Error, Result, fail, lock};
+use crate::error::{Error, Result, fail};
 
 struct Keyval {
     number: i32,

@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use limpid::communicator::{self, Communicator};
 use limpid::pml::Context;
+use limpid::telemetry::lock;
 
 use super::{Handle, object};
 use crate::constant::*;
-use crate::error::{Result, lock};
+use crate::error::Result;
 
 pub struct Comm {
     pub inner: Arc<Communicator>,

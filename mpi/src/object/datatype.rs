@@ -4,10 +4,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use limpid::pml::datatype::{self as inner, Constructor};
+use limpid::telemetry::lock;
 
 use super::{Handle, object};
 use crate::constant::{self, DATATYPE_NULL, ERR_TYPE};
-use crate::error::{Result, lock};
+use crate::error::Result;
 
 #[repr(align(32))]
 pub struct Datatype {

@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use limpid::telemetry::lock;
+
 use super::HeldErrhandler;
 use super::attribute::Cached;
 use crate::argument::{Caller, Out, Text, TextOut};
 use crate::constant::MAX_OBJECT_NAME;
-use crate::error::{Result, lock};
+use crate::error::Result;
 
 #[derive(Default)]
 pub struct Details {

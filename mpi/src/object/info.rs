@@ -2,9 +2,10 @@
 
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
+use limpid::telemetry::lock;
+
 use super::object;
 use crate::constant::*;
-use crate::error::lock;
 
 /// Keys and values, in the order in which the keys were first set.
 pub type Pairs = Vec<(Vec<u8>, Vec<u8>)>;
@@ -24,7 +25,7 @@ impl Info {
     }
 
     /// How this process was started.
-    pub fn of_environment() -> Self {
+    fn of_environment() -> Self {
         let mut words = std::env::args_os().map(|word| word.into_encoded_bytes());
         let pairs = [
             ("command", words.next()),

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use crate::error::lock;
+use limpid::telemetry::lock;
 
 /// The bits of a handle that give its slot.
 const INDEX: u32 = (1 << 24) - 1;

@@ -4,11 +4,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use limpid::parameters::{self, Kind, Parameter, Value};
+use limpid::telemetry::lock;
 
 use super::refuse;
 use crate::argument::Address;
 use crate::constant::*;
-use crate::error::{Result, lock};
+use crate::error::Result;
 use crate::world;
 
 /// The room for a text, with its terminator.

@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use limpid::parameters::Parameter;
+use limpid::telemetry::lock;
 
 use crate::constant::*;
-use crate::error::{Error, Result, fail, lock};
+use crate::error::{Error, Result, fail};
 use performance::{Variable, Watch};
 
 /// Handles and sessions are numbers that are never used twice.

@@ -8,15 +8,17 @@ mod completion;
 mod create;
 mod element;
 mod operation;
+mod point_to_point;
 mod request;
 mod scope;
 mod session;
 
 pub use active::ActiveMessage;
-pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, Shared, Status};
+pub use communicator::{Communicator, Shared};
 pub use completion::CompletionSet;
 pub use element::{Element, Number};
 pub use operation::{Combine, Op};
+pub use point_to_point::{ANY_SOURCE, ANY_TAG, Status};
 pub use request::{Readable, Request, Writable};
 pub use scope::Scope;
 pub use session::{run, run_threaded};

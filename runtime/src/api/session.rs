@@ -2,7 +2,9 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use limpid_telemetry::lock;
 
 use super::Communicator;
 use crate::exclusive::Threads;
@@ -105,7 +107,7 @@ impl Session {
     pub fn adopt(&self, request: Request, buffer: Box<dyn Send>) {
         // A request can outlive the job, and then nothing moves any more.
         let _ = self.call(|process| Ok(process.progress()));
-        let mut orphans = self.orphans.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut orphans = lock(&self.orphans);
         orphans.held.push((request, buffer));
         if orphans.held.len() >= orphans.sweep_at {
             orphans.held.retain(|(request, _)| self.process.finish(*request).is_none());

@@ -1,11 +1,11 @@
 //! The live communicators by context, and how a wait describes them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use limpid_btl::Peer;
 use limpid_pml::{Context, Envelope, Rank, Tag};
-use limpid_telemetry::{self as telemetry, Awaited};
+use limpid_telemetry::{self as telemetry, Awaited, lock};
 
 use super::{Address, BLOCK, Communicator, PLANES, Target};
 use crate::point_to_point::Plane;
@@ -74,10 +74,9 @@ impl Communicator {
 
 fn description(communicator: Option<&Communicator>) -> telemetry::Communicator {
     match communicator {
-        Some(communicator) => telemetry::Communicator {
-            context: communicator.id(),
-            name: communicator.name.lock().unwrap_or_else(PoisonError::into_inner).clone(),
-        },
+        Some(communicator) => {
+            telemetry::Communicator { context: communicator.id(), name: lock(&communicator.name).clone() }
+        }
         None => telemetry::Communicator {
             context: u32::MAX,
             name: "a communicator that is freed or not yet made".into(),

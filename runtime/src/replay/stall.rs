@@ -2,12 +2,12 @@
 //! In a whole job, ranks that wait long tell rank 0, which ends the job once all of them do.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use limpid_btl::{Framework, Peer, Tag};
 use limpid_pml::log::Feed;
-use limpid_telemetry::Awaited;
+use limpid_telemetry::{Awaited, lock};
 
 use crate::outcome::HALTED;
 use crate::process::Process;
@@ -36,10 +36,6 @@ pub(crate) struct Watch {
     still: Option<((Instant, u64), u64)>,
     /// At rank 0: each rank's last report, and the tick at which it came.
     reports: BTreeMap<Peer, (u64, String)>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Replay {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once};
 
 use limpid_btl::region::{Backing, Region, RegionName};
 use rustix::mm::{MprotectFlags, MremapFlags, mprotect, mremap_fixed};
@@ -44,7 +44,7 @@ struct Heap {
 fn heap() -> MutexGuard<'static, Heap> {
     static HEAP: Mutex<Heap> =
         Mutex::new(Heap { backing: None, end: 0, blocks: BTreeMap::new(), spares: Vec::new() });
-    HEAP.lock().unwrap_or_else(PoisonError::into_inner)
+    limpid_telemetry::lock(&HEAP)
 }
 
 /// The node's memory and swap, in bytes.

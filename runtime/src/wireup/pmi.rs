@@ -5,9 +5,10 @@
 use std::io::{self, ErrorKind};
 use std::net::TcpStream;
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use limpid_telemetry::lock;
 use rustix::io::retry_on_intr;
 use rustix::net::SendFlags;
 
@@ -100,7 +101,7 @@ pub(super) fn dial(address: &str) -> Result<Wireup, Error> {
     client.ask(&request, "initack")?;
     let mut settings = String::new();
     for _ in ["size", "rank", "debug"] {
-        settings += &client.receive(&mut client.replies.lock().unwrap_or_else(PoisonError::into_inner))?;
+        settings += &client.receive(&mut lock(&client.replies))?;
         settings += " ";
     }
     match number(&settings, "rank").zip(number(&settings, "size")) {
@@ -154,7 +155,7 @@ impl Client {
 
     /// Sends `request` and returns the reply, which must be the command `expected` but may report failure.
     fn ask(&self, request: &str, expected: &str) -> Result<String, Error> {
-        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replies = lock(&self.replies);
         send(&self.socket, request)?;
         let reply = self.receive(&mut replies)?;
         if field(&reply, "cmd") == Some(expected) { Ok(reply) } else { Err(refusal(request, reply)) }

@@ -1,7 +1,9 @@
 //! A rank with no launcher: a job of one, or one rank of a log.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use limpid_telemetry::lock;
 
 use super::{Error, Launcher, Place, Wireup, name_step, number_in};
 
@@ -44,7 +46,7 @@ impl Launcher for Singleton {
     }
 
     fn put(&self, key: &str, value: &[u8]) -> Result<(), Error> {
-        self.values.lock().unwrap_or_else(PoisonError::into_inner).insert(key.to_owned(), value.to_owned());
+        lock(&self.values).insert(key.to_owned(), value.to_owned());
         Ok(())
     }
 
@@ -53,7 +55,7 @@ impl Launcher for Singleton {
     }
 
     fn get(&self, _: u32, key: &str) -> Result<Option<Vec<u8>>, Error> {
-        Ok(self.values.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned())
+        Ok(lock(&self.values).get(key).cloned())
     }
 
     fn appnum(&self) -> Result<Option<u32>, Error> {

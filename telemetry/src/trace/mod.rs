@@ -12,7 +12,7 @@ mod timeline;
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use spool::{SPOOL_VARIABLE, Spool};
@@ -88,10 +88,6 @@ pub fn finish() {
 
 fn usable<T>(opened: Result<Option<T>, String>) -> Option<T> {
     opened.inspect_err(|cause| warn(cause)).ok()?
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn warn(text: &str) {

@@ -7,7 +7,8 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::span::Span;
-use super::{lock, warn};
+use super::warn;
+use crate::lock;
 use crate::probe::{Loss, TraceProbe};
 
 const TOO_SLOW: &str = "the rank has waited for as long as trace_flush_timeout allows";

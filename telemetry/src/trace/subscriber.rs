@@ -15,13 +15,13 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata};
 
+use super::Limits;
 use super::log::Log;
 use super::outlet::Outlet;
 use super::span::{Fields, Ids, OVER_LIMIT, RANK, Role, Span, Value};
-use super::{Limits, lock};
-use crate::Process;
 use crate::layout::now;
 use crate::probe::{Loss, TraceProbe};
+use crate::{Process, lock};
 
 thread_local! {
     static ENTERED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };

@@ -7,7 +7,7 @@ use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 
-use crate::trace::lock;
+use crate::lock;
 use crate::trace::outlet::Failure;
 
 #[derive(Debug)]
