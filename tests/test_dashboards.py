@@ -28,7 +28,7 @@ ENDING = {
     "steady": (2, "steady.c", [2, 600_000], {"trace_burst": 4, "wait_spin": 0, "wait_yielding": 0}),
     "boards": (2, "collective_cases.c", ["communicators"], {"coll_shared_after": 0}),
     "lent": (2, "collective_cases.c", ["lent"], {"coll_shared_after": 0}),
-    "away": (2, "uneven.c", ["absent_sender"], {}),
+    "away": (2, "trouble.c", ["absent_sender"], {}),
     "tcp": (2, "steady.c", [1, 2_000_000], {"btl": "self,tcp", "btl_tcp_if_include": "lo"}),
     "windows": (2, "windows.c", ["traffic", "create", 5], {"window_in_flight": "8k"}),
     "recorded": (2, "race.c", ["farm", 5], {"record": "log"}),
@@ -36,14 +36,9 @@ ENDING = {
 }
 # These never end, so that gauges show them.
 LASTING = {
-    "parked": (2, "uneven.c", ["absent_receiver"], workloads.STARVED),
+    "parked": (2, "trouble.c", ["absent_receiver"], workloads.STARVED),
     "locked": (3, "windows.c", ["held_lock"], {}),
-    "hoarding": (
-        2,
-        "uneven.c",
-        ["other_tag"],
-        {"pml_unexpected_budget": "64k", "pml_unexpected_limit": "256k"},
-    ),
+    "hoarding": (2, "trouble.c", ["hoard"], {"pml_unexpected_budget": "64k", "pml_unexpected_limit": "256k"}),
 }
 # The tests of their mechanisms cause these. Here their series must be present, and may be zero.
 FAULTS = [

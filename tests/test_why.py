@@ -11,12 +11,7 @@ import pytest
 
 from harness import wait_until
 from prometheus import exporter
-from workloads import crash, start
-
-
-def why(limpid, *words, watch="400ms"):
-    (job,) = json.loads(limpid.execute(limpid.command, "why", "--json", "--watch", watch, *words).stdout)
-    return job
+from workloads import crash, finding, start, why
 
 
 def kinds(job):
@@ -25,17 +20,6 @@ def kinds(job):
 
 def pid(limpid, rank):
     return why(limpid, watch="0s")["ranks"][rank]["pid"]
-
-
-def finding(limpid, kind, ranks, *words):
-    """The text of a finding about those ranks. A loaded machine may need more than one look."""
-
-    def look():
-        findings = why(limpid, *words)["findings"]
-        print(findings)
-        return next((it["text"] for it in findings if (it["kind"], it["ranks"]) == (kind, ranks)), None)
-
-    return wait_until(look, f"a finding of the kind {kind}")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 import outside
 from hosts import Hosts
-from test_why import finding
+from workloads import finding
 
 FLAVORS = ["allocate", "shared", "alloc_mem", "mixed", "create", "dynamic"]
 MODULES = ["test_rma", "test_rma_nb", "test_win", "test_util_sync"]

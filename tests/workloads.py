@@ -1,5 +1,6 @@
-"""Jobs of two ranks that each drive a mechanism of a BTL, for the tests of counters and of spans."""
+"""Jobs that each drive one mechanism or get into one trouble, and what `limpid why` says of them."""
 
+import json
 from typing import Any, NamedTuple
 
 from harness import Limpid, Process, wait_until
@@ -60,3 +61,20 @@ def crash(limpid: Limpid, **how: Any) -> Process:
 def start(limpid: Limpid, ranks: int, case: str, **how: Any) -> Process:
     """Starts a case of `programs/trouble.c`, and returns once all its ranks run."""
     return limpid.start(ranks, limpid.compile("trouble.c"), case, **how).wait_for("ready")
+
+
+def why(limpid: Limpid, *words: object, watch: str = "400ms") -> Any:
+    """The JSON about the only job."""
+    (job,) = json.loads(limpid.execute(limpid.command, "why", "--json", "--watch", watch, *words).stdout)
+    return job
+
+
+def finding(limpid: Limpid, kind: str, ranks: list[int], *words: object) -> str:
+    """The text of a finding about those ranks. A loaded machine may need more than one look."""
+
+    def look() -> str | None:
+        findings = why(limpid, *words)["findings"]
+        print(findings)
+        return next((it["text"] for it in findings if (it["kind"], it["ranks"]) == (kind, ranks)), None)
+
+    return wait_until(look, f"a finding of the kind {kind}")

@@ -1,16 +1,11 @@
 /* Traffic for the network BTLs: network SCENARIO [NUMBER]. Every byte that arrives is checked. */
 #include <dirent.h>
 #include <malloc.h>
-#include <mpi.h>
 #include <signal.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-#define REQUIRE(holds) ((holds) ? 0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #holds), MPI_Abort(WORLD, 3)))
+#include "check.h"
+
 enum { MIB = 1 << 20 };
 static int rank, ranks;
 
@@ -18,18 +13,14 @@ static uint64_t word(uint64_t seed, size_t at) { return (seed * 1000003 + at) * 
 
 static uint64_t *filled(uint64_t seed, size_t words) {
     uint64_t *data = malloc(8 * words + 8);
-    REQUIRE(data);
+    CHECK(data);
     for (size_t at = 0; at < words; at++) data[at] = word(seed, at);
     return data;
 }
 
 static void check(uint64_t *data, uint64_t seed, size_t words) {
-    for (size_t at = 0; at < words; at++) REQUIRE(data[at] == word(seed, at));
+    for (size_t at = 0; at < words; at++) CHECK(data[at] == word(seed, at));
     free(data);
-}
-
-static void await_file(const char *name) {
-    while (access(name, F_OK)) usleep(2000);
 }
 
 /* Each rank sends `rounds` bursts of all sizes, with one tag, to each of the others. */
@@ -103,7 +94,7 @@ static void burst(int count, int stops) {
     if (rank == 0 && !stops) await_file("arrived");
     MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
     if (rank == 0 && stops) raise(SIGSTOP);
-    for (int i = 0; i < count; i++) REQUIRE(numbers[i] == i);
+    for (int i = 0; i < count; i++) CHECK(numbers[i] == i);
     if (rank == 1) fclose(fopen("arrived", "w"));
 }
 
@@ -128,7 +119,7 @@ static void ring(void) {
         token++;
         if (rank > 0) MPI_Send(&token, 1, MPI_INT, (rank + 1) % ranks, 0, WORLD);
     }
-    REQUIRE(rank > 0 || token == 3 * ranks);
+    CHECK(rank > 0 || token == 3 * ranks);
 }
 
 int main(int argc, char **argv) {
@@ -151,6 +142,6 @@ int main(int argc, char **argv) {
     } else if (!strcmp(scenario, "cycle")) {
         exchange(1), puts("ready");
         MPI_Recv(NULL, 0, MPI_INT, (rank + 1) % ranks, 7, WORLD, MPI_STATUS_IGNORE);
-    } else REQUIRE(!"a known scenario");
+    } else CHECK(!"a known scenario");
     return MPI_Finalize();
 }

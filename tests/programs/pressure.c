@@ -7,7 +7,6 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "check.h"
 
@@ -314,18 +313,16 @@ static void communicators(void) {
     }
 }
 
+static const Case CASES[] = {
+    CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(truncation), CASE(away),
+    CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
+    CASE(cancels), CASE(outstanding), {0}};
+
 int main(int argc, char **argv) {
-#define CASE(name) {#name, name}
-    struct { const char *name; void (*run)(void); } *entry = (typeof(*entry)[]){
-        CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(truncation), CASE(away),
-        CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
-        CASE(cancels), CASE(outstanding), {0}};
-    while (entry->name && strcmp(entry->name, argv[1])) entry++;
-    CHECK(entry->name);
     number = argc > 2 ? atol(argv[2]) : 0, variant = argc > 3 ? argv[3] : "";
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &ranks);
-    entry->run();
+    run_case(argv[1], CASES);
     MPI_Finalize();
     puts("finished");
 }

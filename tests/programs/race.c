@@ -2,7 +2,6 @@
 #include "check.h"
 #include <pthread.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 enum { WORK, RESULT, NOTE, NEVER, MOST = 16, LONG = 100000 };
 static int rank, size;

@@ -266,7 +266,6 @@ fn threads(world: &Communicator, peer: usize) -> Result<()> {
     })
 }
 
-/// Rank 1 ends badly while the others wait for it.
 /// Prints what timing decides.
 fn race(world: &Communicator) -> Result<()> {
     let mut answers = CompletionSet::new();
@@ -298,6 +297,7 @@ fn race(world: &Communicator) -> Result<()> {
     Ok(())
 }
 
+/// Rank 1 ends badly while the others wait for it.
 fn end(world: &Communicator, how: &str) -> Result<()> {
     world.register_handler(0, |_| panic!("in the handler"))?;
     match (world.rank(), how) {

@@ -3,7 +3,6 @@
  * In each round every rank derives every rank's messages from the seed, so it knows what it must receive. */
 #include <pthread.h>
 #include <stdint.h>
-#include <unistd.h>
 
 #include "check.h"
 

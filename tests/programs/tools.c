@@ -1,10 +1,6 @@
 /* A profiler's use of MPI_T, on two ranks. Rank 0 prints every variable. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "check.h"
 
-#define CHECK(condition) ((condition) ? (void)0 : (printf("failed at line %d\n", __LINE__), exit(1)))
 #define OK(call) CHECK((call) == MPI_SUCCESS)
 
 static MPI_T_cvar_handle control(const char *name) {
@@ -31,7 +27,7 @@ static unsigned long long value(MPI_T_pvar_session session, MPI_T_pvar_handle ha
 
 static void exchange(int rank) {
     static char bytes[1000];
-    MPI_Sendrecv_replace(bytes, sizeof bytes, MPI_BYTE, 1 - rank, 0, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv_replace(bytes, sizeof bytes, MPI_BYTE, 1 - rank, 0, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
 static void print(const char *kind, const char *name, MPI_Datatype type, const void *data) {
@@ -97,7 +93,7 @@ int main(void) {
     MPI_T_pvar_handle all = watch(first, "limpid_btl_sent_bytes_total", MPI_T_PVAR_CLASS_AGGREGATE);
     OK(MPI_T_pvar_start(first, all));
     MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_rank(WORLD, &rank);
     CHECK(MPI_T_cvar_write(most, &(unsigned long){78}) == MPI_T_ERR_CVAR_SET_NEVER);
 
     exchange(rank);

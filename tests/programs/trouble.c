@@ -1,18 +1,13 @@
 /* Jobs that are stuck, slow or merely busy, for an observer to tell apart. The argument names one.
  * Each prints "ready" once all ranks have started, and most then go on until they are killed. */
-#include <mpi.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
+#include "check.h"
 
 static int rank, size, next, previous;
-static char buffer[1 << 16];
+static char buffer[1 << 20];
 
 static void send_to(int peer, int tag, int bytes) { MPI_Send(buffer, bytes, MPI_BYTE, peer, tag, WORLD); }
 
@@ -99,9 +94,28 @@ static void absent_receiver(void) {
     pause();
 }
 
+/* Rank 1 holds all that rank 0 sends, since it waits for another tag. */
+static void hoard(void) {
+    while (rank == 0) send_to(1, 1, 2000);
+    receive(0, 2);
+}
+
+/* Rank 1 has to fetch a long message by itself. */
+static void absent_sender(void) {
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Isend(buffer, sizeof buffer, MPI_BYTE, 1, 1, WORLD, &request);
+        await_file("received"), unlink("received");
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        receive(0, 1);
+        fclose(fopen("received", "w"));
+    }
+}
+
 static void crash(void) {
     if (rank != 1) receive(1, 1);
-    while (access("end", F_OK) != 0) usleep(1000);
+    await_file("end");
     raise(SIGKILL);
 }
 
@@ -133,14 +147,11 @@ static void cue(void) {
     }
 }
 
-#define CASE(name) {#name, name}
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {CASE(cycle), CASE(polled_cycle), CASE(unsafe_sends), CASE(wrong_tag), CASE(skipped_barrier),
-             CASE(straggler), CASE(flood), CASE(absent_receiver), CASE(crash), CASE(ring), CASE(wildcard),
-             CASE(exchange), CASE(probed_cycle), CASE(probing_workers), CASE(giving_up), CASE(polled_straggler),
-             CASE(cue), CASE(busy_cycle), CASE(fine_workers)};
+static const Case CASES[] = {
+    CASE(cycle), CASE(polled_cycle), CASE(probed_cycle), CASE(busy_cycle), CASE(probing_workers), CASE(fine_workers),
+    CASE(giving_up), CASE(polled_straggler), CASE(unsafe_sends), CASE(wrong_tag), CASE(skipped_barrier),
+    CASE(straggler), CASE(flood), CASE(absent_receiver), CASE(hoard), CASE(absent_sender), CASE(crash), CASE(ring),
+    CASE(wildcard), CASE(exchange), CASE(cue), {0}};
 
 int main(int argc, char **argv) {
     sigset_t signals;
@@ -155,10 +166,6 @@ int main(int argc, char **argv) {
     MPI_Barrier(WORLD);
     if (rank == 0) puts("ready");
     fflush(stdout);
-    for (size_t index = 0; index < sizeof cases / sizeof *cases; index++)
-        if (strcmp(argv[1], cases[index].name) == 0) {
-            cases[index].run();
-            return MPI_Finalize();
-        }
-    return MPI_Abort(WORLD, 2);
+    run_case(argv[1], CASES);
+    return MPI_Finalize();
 }

@@ -1,6 +1,4 @@
 /* A rank whose calls all succeed at once must still hear what else has come: unheard CASE, on two ranks. */
-#include <unistd.h>
-
 #include "check.h"
 
 enum { LONG = 1 << 20, PATIENCE = 10 };
@@ -9,7 +7,7 @@ static int rank;
 /* Rank 1 says that it has come this far, by a way that does not move MPI on. */
 static void meet(const char *name) {
     if (rank == 1) fclose(fopen(name, "w"));
-    while (access(name, F_OK)) usleep(1000);
+    await_file(name);
 }
 
 static void send_word(const char *name) {
@@ -18,7 +16,7 @@ static void send_word(const char *name) {
 }
 
 /* MPI 3.1 §3.7.5 promises that a receive in the list will succeed. */
-static void some(int (*call)(int, MPI_Request *, int *, int *, MPI_Status *), const char *name) {
+static void finish_some(int (*call)(int, MPI_Request *, int *, int *, MPI_Status *), const char *name) {
     MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     int count, indices[2];
     if (rank == 0) MPI_Irecv(NULL, 0, MPI_INT, 1, 0, WORLD, &requests[1]);
@@ -32,7 +30,10 @@ static void some(int (*call)(int, MPI_Request *, int *, int *, MPI_Status *), co
     }
 }
 
-static void a_busy_btl_leaves_the_next_its_turn(void) {
+static void some(void) { finish_some(MPI_Waitsome, "waited"), finish_some(MPI_Testsome, "tested"); }
+
+/* A busy BTL leaves the next its turn. */
+static void btls(void) {
     MPI_Status status = {.MPI_SOURCE = 0};
     MPI_Sendrecv(NULL, 0, MPI_INT, rank, 0, NULL, 0, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
     if (rank == 1) usleep(50000);
@@ -45,8 +46,8 @@ static void a_busy_btl_leaves_the_next_its_turn(void) {
     if (rank == 0) MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-/* Rank 0 comes last to each round, and so never waits. */
-static void a_posted_receive_matches_during_collectives(void) {
+/* A posted receive matches although rank 0 comes last to each round, and so never waits. */
+static void collectives(void) {
     MPI_Request request;
     for (int turn = 0; turn < 100; turn++) MPI_Barrier(WORLD);
     if (rank == 0) MPI_Irecv(NULL, 0, MPI_INT, 1, 0, WORLD, &request);
@@ -82,13 +83,14 @@ static void away(int is_buffered) {
     if (rank == 0) usleep(50000);
 }
 
+static void freed(void) { away(0); }
+static void buffered(void) { away(1); }
+
+static const Case CASES[] = {CASE(some), CASE(btls), CASE(collectives), CASE(freed), CASE(buffered), {0}};
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
-    if (!strcmp(argv[1], "some")) some(MPI_Waitsome, "waited"), some(MPI_Testsome, "tested");
-    if (!strcmp(argv[1], "btls")) a_busy_btl_leaves_the_next_its_turn();
-    if (!strcmp(argv[1], "collectives")) a_posted_receive_matches_during_collectives();
-    if (!strcmp(argv[1], "freed")) away(0);
-    if (!strcmp(argv[1], "buffered")) away(1);
+    run_case(argv[1], CASES);
     return MPI_Finalize();
 }

@@ -1,6 +1,5 @@
 /* One-sided communication. usage: windows CASE [FLAVOR [ROUNDS]] */
 #include <pthread.h>
-#include <unistd.h>
 
 #include "check.h"
 
@@ -297,8 +296,7 @@ static void completed(void) {
         for (int rank = 1; rank < size; rank++)
             MPI_Accumulate(&one, 1, MPI_LONG, rank, at(rank, TICKETS), 1, MPI_LONG, MPI_SUM, win);
     MPI_Win_complete(win);
-    for (int rank = 1; rank < size; rank++)
-        while (access((char[]){'0' + rank, 0}, F_OK)) usleep(1000);
+    for (int rank = 1; rank < size; rank++) await_file((char[]){'0' + rank, 0});
 }
 
 /* Rank 2 never does what rank 1 waits for. */
