@@ -42,6 +42,7 @@ docs: build
 	"$(BUILT)/limpid" info --markdown >>docs/parameters.md
 	sed -i '/^| Area |/,$$d' docs/mpi.md
 	cat "$(BUILT)/mpi/functions.md" >>docs/mpi.md
+	UPDATE_DOCS=1 $(CARGO) test --locked --workspace --test reference
 
 setup:
 	.ci/setup

@@ -7,7 +7,7 @@ use limpid_telemetry::{Kind, catalogue};
 const HEAD: &str = "\
 # Metrics
 
-Generated from `telemetry/src/catalogue.rs` by `UPDATE_DOCS=1 cargo test -p limpid-telemetry`.
+`make docs` writes this page from `telemetry/src/catalogue.rs`.
 
 Every series but the `limpid_node_` ones has the label `mpi_job`, and is summed over the job's ranks on one node.
 With `--detail rank`, each rank has its own. Only `limpid exporter` has the `limpid_node_` series: they count from
@@ -30,10 +30,7 @@ fn the_reference_lists_the_catalogue() {
         std::fs::write(path, &expected).unwrap();
     }
     let found = std::fs::read_to_string(path).unwrap();
-    assert!(
-        found == expected,
-        "docs/metrics.md is stale: run `UPDATE_DOCS=1 cargo test -p limpid-telemetry`"
-    );
+    assert!(found == expected, "docs/metrics.md is stale: run `make docs`");
 }
 
 #[test]
