@@ -48,12 +48,20 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
         false => team,
     };
     let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective, &team);
+    let root = match collective.root() {
+        Some(Root::Rank(root)) => root.index(),
+        _ => team.me,
+    };
     let mut turn = None;
     // A protocol that wraps the PML, such as the message log, must see all the data.
     if may_share && is_on_node && node.size > 1 && process.collectives.may_share && !process.is_interposed() {
         let turn = turn.insert(state.queue.turn(team.communicator).await);
         // Ranks must count alike, even where their lengths may differ.
         let len = match collective.summary() {
+            (Kind::Broadcast, len) if turn.board().is_none() && node.broadcasts_in_shares(len) => {
+                let (mark, teller) = (u32::from(!has_levels), hierarchy.place(root).unwrap_or(0));
+                Box::pin(node.marking(Kind::Broadcast, mark).tell(len, teller)).await
+            }
             (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
             (_, len) => len,
         };
@@ -74,10 +82,6 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
     };
     let mut crew = Crew::new(node, board);
     let levels = |node| Levels { hierarchy, all: team, node };
-    let root = match collective.root() {
-        Some(Root::Rank(root)) => root.index(),
-        _ => team.me,
-    };
     match collective {
         Collective::Barrier if has_levels => Box::pin(levels(crew).barrier()).await,
         Collective::Barrier => crew.barrier().await,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use limpid_pml::datatype::Buffer;
 
 use crate::collective::blocks::{Blocks, nothing};
@@ -53,6 +54,13 @@ impl Team<'_> {
             round.send(child, buffer);
         }
         round.finish().await
+    }
+
+    /// The root's `value`.
+    pub async fn tell<T: Pod>(&self, mut value: T, root: usize) -> T {
+        // SAFETY: `value` outlives the broadcast, and any bytes make a valid one.
+        self.broadcast(&unsafe { Buffer::bytes((&raw mut value).cast(), size_of::<T>()) }, root).await;
+        value
     }
 
     pub fn broadcasts_in_shares(&self, len: usize) -> bool {

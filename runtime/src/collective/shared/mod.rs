@@ -131,9 +131,8 @@ impl Turn<'_> {
     pub async fn set_up(&mut self, node: &Team<'_>) {
         let process = &node.communicator.process;
         let offer = (node.me == 0).then(|| offer(node));
-        let mut name = offer.iter().flatten().next().map_or_else(RegionName::default, |offer| offer.1);
-        // SAFETY: `name` outlives the broadcast, and any bytes make a valid one.
-        node.broadcast(&unsafe { Buffer::bytes((&raw mut name).cast(), size_of_val(&name)) }, 0).await;
+        let name = offer.iter().flatten().next().map_or_else(RegionName::default, |offer| offer.1);
+        let name = node.tell(name, 0).await;
         // The first rank keeps its backing open until all have answered.
         let backing = match offer {
             Some(offer) => offer.map(|offer| offer.0),
