@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::collective::bracket::Bracket;
-use crate::collective::packed::{Packed, Reduction, ranges, share, shares};
+use crate::collective::packed::{Bytes, Packed, Reduction, ranges, share, shares};
 use crate::collective::team::Team;
 use crate::reduction::Kernel;
 
@@ -49,7 +49,9 @@ impl Team<'_> {
         let gets_all = root.is_none_or(|root| root == self.me);
         let spare = Packed::scratch(if gets_all { 0 } else { places[self.me].len() });
         let own = if gets_all { reduction.output.part(places[self.me].clone()) } else { *spare };
-        self.go_round(Reduction { output: own, ..reduction }, &places).await;
+        let is_free = gets_all && reduction.output != reduction.input;
+        self.go_round(Reduction { output: own, ..reduction }, &places, is_free.then_some(reduction.output))
+            .await;
         let all =
             if gets_all { reduction.output.blocks(shares(reduction, self.size)) } else { Default::default() };
         match root {
@@ -58,17 +60,24 @@ impl Team<'_> {
         }
     }
 
-    /// Each rank's share starts at the next rank, and gathers operands on its way round.
-    async fn go_round(&self, Reduction { input, output, kernel }: Reduction<'_>, places: &[Range<usize>]) {
+    /// Each rank's share starts at the next rank, and gathers operands on its way round. Shares pass through their
+    /// places in `room`, if the caller has that much to spare.
+    async fn go_round(
+        &self,
+        Reduction { input, output, kernel }: Reduction<'_>,
+        places: &[Range<usize>],
+        room: Option<Bytes>,
+    ) {
         let longest = places.iter().map(Range::len).max().unwrap_or(0);
-        let spares = [longest, if self.size > 2 { longest } else { 0 }].map(Packed::scratch);
+        let spare = Packed::scratch(if room.is_some() { 0 } else { longest * (self.size - 1).min(2) });
         let mut leaving = input.part(places[self.before(1)].clone());
         for phase in 1..self.size {
-            let operand = input.part(places[self.before(phase + 1)].clone());
-            let coming = spares[(phase - 1) % 2].part(0..operand.len());
+            let (place, start) = (&places[self.before(phase + 1)], (phase - 1) % 2 * longest);
+            let coming =
+                room.map_or_else(|| spare.part(start..start + place.len()), |room| room.part(place.clone()));
             self.exchange(self.after(1), &leaving.buffer(), self.before(1), coming.buffer()).await;
             leaving = if phase + 1 == self.size { output } else { coming };
-            leaving.combine(kernel, coming, operand);
+            leaving.combine(kernel, coming, input.part(place.clone()));
         }
     }
 
@@ -121,7 +130,7 @@ impl Team<'_> {
     /// `places` says where each rank's share lies in `input`, from which `output` is apart.
     pub async fn reduce_scatter(&self, reduction: Reduction<'_>, places: &[Range<usize>]) {
         if self.goes_round(reduction.input.len(), reduction.kernel) {
-            return self.go_round(reduction, places).await;
+            return self.go_round(reduction, places, None).await;
         }
         let total = Packed::scratch(if self.me == 0 { reduction.input.len() } else { 0 });
         self.reduce(Reduction { output: *total, ..reduction }, 0).await;
