@@ -25,6 +25,8 @@ const LENT: u32 = u32::MAX - 2;
 const LOAN_PARCEL: usize = LABEL + size_of::<Loan>();
 /// A longer block is faster in chunks, since its reader can then start before its writer has ended.
 const LONGEST: usize = 16 << 10;
+/// An alltoall has many more parcels than a gather or a scatter, and its ranks seldom run ahead of each other.
+const ALLTOALL_GRANULES: usize = 8;
 
 /// What follows the parcels.
 struct Rest<'a> {
@@ -113,7 +115,8 @@ impl Board {
             Kind::Scatter => self.begin_from(flow.senders.start, flow.kind, Purpose::VARYING),
             _ => self.begin(flow.kind, Purpose::VARYING),
         }
-        let (me, room) = (self.me, self.stage.share_of_granule(flow.senders.len()));
+        let granules = if flow.kind == Kind::Alltoall { ALLTOALL_GRANULES } else { 1 };
+        let (me, room) = (self.me, granules * self.stage.share_of_granule(flow.senders.len()));
         let step = self.step(Layout::Onward, flow.senders.len(), room, usize::MAX);
         let mut rest = Rest { team, messages: None, is_dealt: false, loans: None };
         if flow.senders.contains(&me) && flow.parcels(me, flow.receivers.end) > 0 {
@@ -149,6 +152,9 @@ impl Board {
             }
         }
         self.pass(step);
+        if kind == Kind::Alltoall && self.others().all(is_due) {
+            self.slowest = step.number - 1;
+        }
         if let Some(loans) = rest.loans.take() {
             self.all_passed::<BLOCKS>(|place| loans.has_borrower(place), step).await;
             let declined = self.close_loans(step, *loans);
