@@ -1,7 +1,7 @@
 //! The memory that a communicator's ranks on one node share. All zeros is its first state.
 //!
 //! ```text
-//! seats    32 bytes a rank, two ranks a cache line: a stamp and a few bytes, for odd rounds and for even
+//! seats    a row for even rounds and one for odd, with 16 bytes for each rank: a stamp and its few bytes
 //! cores    a word for each rank: the core that it last ran on
 //! lanes    for each rank:  +0 the last step that it has passed   +8 what it is doing
 //!                          +16 the last step whose loans it declined   +128 its cells
@@ -37,8 +37,8 @@ use crate::wait::Call;
 pub const APART: usize = 2 * LINE;
 const PAGE: usize = 4096;
 
-const SEAT: usize = 32;
-pub const SEAT_ROOM: usize = SEAT / 2 - size_of::<u32>();
+const SEAT: usize = 16;
+pub const SEAT_ROOM: usize = SEAT - size_of::<u32>();
 /// A seat's stamp counts rounds in this unit, and holds the length of the bytes below it.
 const ROUND: u32 = 16;
 
@@ -62,6 +62,8 @@ pub struct Neighbour {
 
 pub struct Board {
     region: Region,
+    row_len: usize,
+    cores: usize,
     lanes: usize,
     cell_len: usize,
     pub(super) stage: Stage,
@@ -91,8 +93,14 @@ pub struct Board {
 }
 
 impl Board {
+    /// A pair's seats are all in one line. Among more ranks, those who have gone on to the next round would take the
+    /// lines from those who still read this one's.
+    fn row_len(size: usize) -> usize {
+        if size == 2 { size * SEAT } else { (size * SEAT).next_multiple_of(APART) }
+    }
+
     fn cores(size: usize) -> usize {
-        (size * SEAT).next_multiple_of(APART)
+        (2 * Self::row_len(size)).next_multiple_of(APART)
     }
 
     fn lanes(size: usize) -> usize {
@@ -128,6 +136,8 @@ impl Board {
         };
         let board = Self {
             region: backing.map(Self::footprint(team.size))?,
+            row_len: Self::row_len(team.size),
+            cores: Self::cores(team.size),
             lanes: Self::lanes(team.size),
             cell_len: Self::cell_len(team.size),
             stage: Stage::new(Self::stage(team.size), team.size),
@@ -187,7 +197,7 @@ impl Board {
 
     #[inline(always)]
     pub(super) fn core(&self, place: usize) -> &AtomicU32 {
-        self.short_word(Self::cores(self.size()) + place * size_of::<u32>())
+        self.short_word(self.cores + place * size_of::<u32>())
     }
 
     #[inline(always)]
@@ -215,7 +225,7 @@ impl Board {
 
     #[inline(always)]
     pub(super) fn seat(&self, place: usize) -> &AtomicU32 {
-        self.short_word(place * SEAT + (self.stamp / ROUND) as usize % 2 * (SEAT / 2))
+        self.short_word((self.stamp / ROUND) as usize % 2 * self.row_len + place * SEAT)
     }
 
     #[inline(always)]
