@@ -45,11 +45,19 @@ pub(super) fn within(window: &Range<usize>, len: usize) -> Range<usize> {
 #[derive(Clone, Copy)]
 enum Part {
     Writes,
-    /// A rank hands lines back if it is their only reader, and the root writes them next.
-    Reads {
-        hands_back: bool,
-    },
+    Reads,
     Passes,
+}
+
+/// What becomes of a stream's cache lines.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lines {
+    /// Several ranks read them.
+    Shared,
+    /// Their only reader writes them next.
+    Kept,
+    /// Their only reader leaves them ready for the root to write again.
+    HandedBack,
 }
 
 impl Board {
@@ -104,12 +112,13 @@ impl Board {
             self.posted::<BLOCKS>(root, self.next_step(), 1).await;
             len = self.figure_from(root, self.next_step());
         }
-        let hands_back = self.size() == 2 && (!takes_turns || len > 2 * self.stage.half());
-        let part = match self.me == root {
-            true => Part::Writes,
-            false => Part::Reads { hands_back },
+        let lines = match self.size() {
+            2 if takes_turns && len <= 2 * self.stage.half() => Lines::Kept,
+            2 => Lines::HandedBack,
+            _ => Lines::Shared,
         };
-        self.stream::<BLOCKS>(root, part, buffer, len).await;
+        let part = if self.me == root { Part::Writes } else { Part::Reads };
+        self.stream::<BLOCKS>(root, (part, lines), buffer, len).await;
         if self.me == root {
             self.claim_next_cell(len);
         }
@@ -124,24 +133,29 @@ impl Board {
         let mut lens: SmallVec<[usize; 8]> = (0..self.size()).map(len).collect();
         // SAFETY: `lens` outlives the stream, and any bytes make valid lengths.
         let table = unsafe { Buffer::bytes(lens.as_mut_ptr().cast(), size_of_val(&*lens)) };
-        let part = if is_root { Part::Writes } else { Part::Reads { hands_back: false } };
-        self.stream::<false>(root, part, &table, table.len()).await;
+        let part = if is_root { Part::Writes } else { Part::Reads };
+        self.stream::<false>(root, (part, Lines::Shared), &table, table.len()).await;
         for (to, &len) in lens.iter().enumerate().filter(|(_, len)| **len > 0) {
+            let (part, block) =
+                if is_root || to == me { (part, block(to)) } else { (Part::Passes, Buffer::default()) };
+            self.stream::<false>(root, (part, Lines::HandedBack), &block, len).await;
             if is_root {
-                self.stream::<false>(root, Part::Writes, &block(to), len).await;
                 self.count_sent(to, len);
             } else if to == me {
-                self.stream::<false>(root, Part::Reads { hands_back: true }, &block(me), len).await;
                 self.count_received(len);
-                team.note(fits(len, block(me).len()));
-            } else {
-                self.stream::<false>(root, Part::Passes, &Buffer::default(), len).await;
+                team.note(fits(len, block.len()));
             }
         }
     }
 
     /// Moves `len` bytes from the root's buffer. A reader keeps as many as its own has room for.
-    async fn stream<const BLOCKS: bool>(&mut self, root: usize, part: Part, buffer: &Buffer, len: usize) {
+    async fn stream<const BLOCKS: bool>(
+        &mut self,
+        root: usize,
+        (part, lines): (Part, Lines),
+        buffer: &Buffer,
+        len: usize,
+    ) {
         // A scatter's root has as much as all its ranks.
         let buffers = self.size() << u32::from(self.purpose.kind() == Kind::Scatter);
         let stores = Stores::suiting(self.size(), buffers, len);
@@ -154,20 +168,23 @@ impl Board {
                 Part::Writes => {
                     self.room_for::<BLOCKS>(step).await;
                     for (done, chunk) in chunks {
-                        self.pen.write(slot.part(chunk.clone()), buffer, window.start + chunk.start);
+                        let (offset, bytes) = (window.start + chunk.start, slot.part(chunk));
+                        match lines {
+                            Lines::Shared => self.pen.write(bytes, buffer, offset),
+                            _ => bytes.hand_over(buffer, offset),
+                        }
                         self.post_noted(step, done + 1, self.purpose.with_figure(len).0);
                     }
                 }
-                Part::Reads { hands_back } => {
+                Part::Reads => {
                     for (done, chunk) in chunks {
                         self.posted::<BLOCKS>(root, step.number, done + 1).await;
                         let kept =
                             within(&(window.start + chunk.start..window.start + chunk.end), buffer.len());
                         let bytes = slot.part(chunk.start..chunk.start + kept.len());
-                        if hands_back {
-                            stores.take_over(bytes, buffer, kept.start)
-                        } else {
-                            stores.unpack(bytes, buffer, kept.start)
+                        match lines {
+                            Lines::HandedBack => stores.take_over(bytes, buffer, kept.start),
+                            _ => stores.unpack(bytes, buffer, kept.start),
                         }
                     }
                     if self.size() == 2 {
