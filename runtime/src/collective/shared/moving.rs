@@ -18,6 +18,8 @@ use crate::collective::team::{Team, fits};
 
 /// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
 const PIECE: usize = 128 << 10;
+/// So few ranks that share cores read a broadcast mostly one after another, and can each take its lines over.
+const FEW: usize = 4;
 
 /// `0..len` in parts of at most `most`. There is always one.
 #[inline(always)]
@@ -56,7 +58,7 @@ enum Lines {
     Shared,
     /// Their only reader writes them next.
     Kept,
-    /// Their only reader leaves them ready for the root to write again.
+    /// Each reader leaves them ready for the root to write again.
     HandedBack,
 }
 
@@ -115,6 +117,7 @@ impl Board {
         let lines = match self.size() {
             2 if takes_turns && len <= 2 * self.stage.half() => Lines::Kept,
             2 => Lines::HandedBack,
+            ..=FEW if self.process.is_oversubscribed => Lines::HandedBack,
             _ => Lines::Shared,
         };
         let part = if self.me == root { Part::Writes } else { Part::Reads };
@@ -159,7 +162,7 @@ impl Board {
         // A scatter's root has as much as all its ranks.
         let buffers = self.size() << u32::from(self.purpose.kind() == Kind::Scatter);
         let stores = Stores::suiting(self.size(), buffers, len);
-        let chunk = (len / 4).next_power_of_two().clamp(8 << 10, 32 << 10);
+        let chunk = (len / 4).next_power_of_two().clamp(8 << 10, 64 << 10);
         for window in windows(len, 2 * PIECE).rev() {
             let step = self.step(Layout::Onward, 1, window.len(), window.len());
             let slot = self.slot(step, root, 0, window.len());
