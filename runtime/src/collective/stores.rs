@@ -8,7 +8,7 @@ use super::packed::Bytes;
 use super::team::fits;
 use crate::Result;
 
-/// What the last-level caches of a server can be expected to keep: for each rank, and in any case.
+/// What the last-level caches of a server cannot be expected to keep: for each rank, and in any case.
 const CACHE_EACH: usize = 2 << 20;
 const LEAST_CACHE: usize = 16 << 20;
 /// A shorter copy would spend its time on the fence that ends a stream.
@@ -24,7 +24,7 @@ impl Stores {
     /// For so many ranks of a node, whose buffers together hold so many blocks of `len` bytes.
     #[inline(always)]
     pub fn suiting(ranks: usize, blocks: usize, len: usize) -> Self {
-        let outgrows = || len.saturating_mul(blocks) > (ranks * CACHE_EACH).max(LEAST_CACHE);
+        let outgrows = || len.saturating_mul(blocks) >= (ranks * CACHE_EACH).max(LEAST_CACHE);
         if len >= LEAST_STREAM && outgrows() { Self::Streamed } else { Self::Cached }
     }
 

@@ -15,6 +15,8 @@ use crate::reduction::Kernel;
 const WEAVE: usize = 2 << 10;
 /// Each turn that streams ends with a fence.
 const STREAMED_WEAVE: usize = 16 << 10;
+/// The most of a share that goes round at a time.
+const SLOT: usize = 256 << 10;
 /// What a pair passes to and fro at a time. It stays in the second-level cache.
 const SHUTTLE: usize = 128 << 10;
 
@@ -68,8 +70,11 @@ impl Board {
         let (size, me) = (self.size(), self.me);
         let behind = |distance: usize| (me + size - distance) % size;
         let longest = places.iter().map(Range::len).max().unwrap_or(0);
-        for window in even_windows(longest, self.stage.half() / size.next_power_of_two(), kernel.unit()) {
-            let step = self.step(Layout::Alternate, size, window.len(), usize::MAX);
+        // The less of the stage that calls use, the more of it the caches keep.
+        self.stage.rewind();
+        let most = SLOT.min(2 * self.stage.half() / size.next_power_of_two());
+        for window in even_windows(longest, most, kernel.unit()) {
+            let step = self.step(Layout::Onward, size, window.len(), usize::MAX);
             let part = |owner: usize| part_of(&places[owner], &window);
             self.room_for::<false>(step).await;
             let slot = |owner: usize| self.slot(step, me, owner, part(owner).len());

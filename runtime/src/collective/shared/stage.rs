@@ -70,7 +70,7 @@ impl Stage {
         }
     }
 
-    /// The most that one step holds.
+    /// The most that a step can hold and leave room for the next.
     #[inline(always)]
     pub fn half(&self) -> usize {
         self.granule * (GRANULES / 2)
