@@ -27,6 +27,7 @@ use limpid_telemetry::{CollectiveKind as Kind, RailProbe};
 use super::loans::Mappings;
 use super::pen::Pen;
 use super::purpose::Purpose;
+use super::rounds::Seats;
 use super::stage::{Layout, Stage, Step};
 use crate::collective::packed::{Bytes, Packed};
 use crate::collective::team::Team;
@@ -36,11 +37,6 @@ use crate::wait::Call;
 /// Processors fetch lines in pairs.
 pub const APART: usize = 2 * LINE;
 const PAGE: usize = 4096;
-
-const SEAT: usize = 16;
-pub const SEAT_ROOM: usize = SEAT - size_of::<u32>();
-/// A seat's stamp counts rounds in this unit, and holds the length of the bytes below it.
-const ROUND: u32 = 16;
 
 pub const CELLS: u64 = 32;
 const CELL_HEAD: usize = 2 * size_of::<u64>();
@@ -61,17 +57,15 @@ pub struct Neighbour {
 }
 
 pub struct Board {
-    region: Region,
-    row_len: usize,
+    pub(super) region: Region,
+    pub(super) seats: Seats,
     cores: usize,
     lanes: usize,
     cell_len: usize,
     pub(super) stage: Stage,
     pub me: usize,
     pub neighbours: Box<[Neighbour]>,
-    /// Of the present round.
-    stamp: u32,
-    steps: u64,
+    pub(super) steps: u64,
     /// Every rank is known to have passed this step.
     pub(super) slowest: u64,
     pub(super) last_root: usize,
@@ -93,14 +87,8 @@ pub struct Board {
 }
 
 impl Board {
-    /// A pair's seats are all in one line. Among more ranks, those who have gone on to the next round would take the
-    /// lines from those who still read this one's.
-    fn row_len(size: usize) -> usize {
-        if size == 2 { size * SEAT } else { (size * SEAT).next_multiple_of(APART) }
-    }
-
     fn cores(size: usize) -> usize {
-        (2 * Self::row_len(size)).next_multiple_of(APART)
+        Seats::footprint(size).next_multiple_of(APART)
     }
 
     fn lanes(size: usize) -> usize {
@@ -136,14 +124,13 @@ impl Board {
         };
         let board = Self {
             region: backing.map(Self::footprint(team.size))?,
-            row_len: Self::row_len(team.size),
+            seats: Seats::new(team.size),
             cores: Self::cores(team.size),
             lanes: Self::lanes(team.size),
             cell_len: Self::cell_len(team.size),
             stage: Stage::new(Self::stage(team.size), team.size),
             me: team.me,
             neighbours: (0..team.size).map(neighbour).collect(),
-            stamp: 0,
             steps: CELLS,
             slowest: CELLS,
             last_root: 0,
@@ -184,20 +171,15 @@ impl Board {
     }
 
     #[inline(always)]
-    fn short_word(&self, at: usize) -> &AtomicU32 {
-        // SAFETY: this module's offsets are aligned and inside the mapping, and their words always atomic.
-        unsafe { AtomicU32::from_ptr(self.region.start().add(at).cast()) }
-    }
-
-    #[inline(always)]
     fn word(&self, place: usize, at: usize) -> &AtomicU64 {
-        // SAFETY: as in `short_word`.
+        // SAFETY: this module's offsets are aligned and inside the mapping, and their words always atomic.
         unsafe { AtomicU64::from_ptr(self.region.start().add(self.lane(place) + at).cast()) }
     }
 
     #[inline(always)]
-    pub(super) fn core(&self, place: usize) -> &AtomicU32 {
-        self.short_word(self.cores + place * size_of::<u32>())
+    pub(super) fn last_cores(&self) -> &[AtomicU32] {
+        // SAFETY: as in `word`.
+        unsafe { std::slice::from_raw_parts(self.region.start().add(self.cores).cast(), self.size()) }
     }
 
     #[inline(always)]
@@ -221,41 +203,6 @@ impl Board {
 
     pub(super) fn declined(&self, place: usize) -> &AtomicU64 {
         self.word(place, 2 * size_of::<u64>())
-    }
-
-    #[inline(always)]
-    pub(super) fn seat(&self, place: usize) -> &AtomicU32 {
-        self.short_word((self.stamp / ROUND) as usize % 2 * self.row_len + place * SEAT)
-    }
-
-    #[inline(always)]
-    pub(super) fn seated(&self, place: usize, len: usize) -> Bytes {
-        assert!(len <= SEAT_ROOM);
-        // SAFETY: the bytes follow the seat's stamp.
-        unsafe { Bytes::new(self.seat(place).as_ptr().add(1).cast(), len) }
-    }
-
-    /// Starts a round, to which this rank brings `bytes`. Every rank hears from every other before it goes on, so
-    /// none can be two ahead, and all have then passed every step.
-    #[inline(always)]
-    pub fn sit(&mut self, kind: Kind, bytes: Bytes) {
-        self.stamp = (self.stamp & !(ROUND - 1)).wrapping_add(ROUND + bytes.len() as u32);
-        if kind == Kind::Barrier && self.opener.take() == Some(self.me) {
-            self.let_others_sit();
-        }
-        self.seated(self.me, bytes.len()).pack(&bytes.buffer(), 0);
-        self.seat(self.me).store(self.stamp, Release);
-        self.ring();
-        self.begin(kind, bytes.len());
-        self.slowest = self.steps;
-        if bytes.len() > 0 {
-            self.count(|_| (bytes.len(), bytes.len()));
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn has_sat(&self, place: usize) -> bool {
-        self.seat(place).load(Acquire) == self.stamp
     }
 
     /// The next step, with so many slots of `len` bytes. Each rank has one cell for `in_cell` bytes, if they fit.
@@ -355,8 +302,10 @@ impl Board {
     }
 
     #[inline(always)]
-    fn ring(&self) {
-        self.neighbours.iter().for_each(|neighbour| neighbour.doorbell.ring());
+    pub(super) fn ring(&self) {
+        for neighbour in &self.neighbours {
+            neighbour.doorbell.ring();
+        }
     }
 
     #[inline(always)]

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use limpid_telemetry::CollectiveKind as Kind;
 
-use super::board::{Board, SEAT_ROOM};
+use super::board::Board;
 use super::moving::{even_windows, windows};
+use super::rounds::SEAT_ROOM;
 use super::stage::Layout;
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Bytes, Packed, Reduction, share};
@@ -57,23 +58,25 @@ impl Board {
         if self.size() == 2 {
             return into.combine(kernel, operand(0), operand(1));
         }
-        let bracket = Bracket::of(self.size());
+        let (bracket, scratch) = (Bracket::of(self.size()), *self.scratch);
         // Each seat's operand meets the winners that wait for it, and the result waits in turn at the next level.
-        let waiting = |level: u32| match level == bracket.rounds {
+        let waiting = move |level: u32| match level == bracket.rounds {
             true => into,
-            false => self.scratch.part(level as usize * BLOCK..level as usize * BLOCK + into.len()),
+            false => scratch.part(level as usize * BLOCK..level as usize * BLOCK + into.len()),
         };
-        let entrant = |seat: usize, room: u32| match bracket.ranks(seat..seat + 1) {
-            ranks if ranks.len() == 1 => operand(ranks.start),
-            pair => {
-                waiting(room).combine(kernel, operand(pair.start), operand(pair.start + 1));
-                waiting(room)
+        let mut previous = Bytes::EMPTY;
+        for seat in 0..1_usize << bracket.rounds {
+            let (ranks, last) = (bracket.ranks(seat..seat + 1), seat.trailing_ones());
+            let (mut entrant, total) = (operand(ranks.start), waiting(last));
+            if ranks.len() == 2 {
+                total.combine(kernel, entrant, operand(ranks.start + 1));
+                entrant = total;
             }
-        };
-        for seat in (1..1_usize << bracket.rounds).step_by(2) {
-            let (last, total) = (seat.trailing_ones(), waiting(seat.trailing_ones()));
-            total.combine(kernel, entrant(seat - 1, 0), entrant(seat, last));
-            (1..last).for_each(|level| total.combine(kernel, waiting(level), total));
+            for level in 0..last {
+                total.combine(kernel, if level == 0 { previous } else { waiting(level) }, entrant);
+                entrant = total;
+            }
+            previous = entrant;
         }
     }
 
@@ -87,8 +90,8 @@ impl Board {
     /// Ends an allreduce whose operands all ranks have brought to a round.
     #[inline(always)]
     pub fn fold_round(&self, Reduction { input, output, kernel }: Reduction<'_>) {
-        let operand = |place| if place == self.me { input } else { self.seated(place, input.len()) };
-        self.fold_block(kernel, output, operand);
+        let (me, seated) = (self.me, self.seated(input.len()));
+        self.fold_block(kernel, output, move |place| if place == me { input } else { seated(place) });
     }
 
     /// A reduction that follows the bracket.

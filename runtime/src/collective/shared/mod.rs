@@ -13,6 +13,7 @@ mod pen;
 mod purpose;
 mod ring;
 mod rooms;
+mod rounds;
 mod stage;
 mod wait;
 
@@ -21,11 +22,12 @@ use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub(super) use board::{Board, SEAT_ROOM};
+pub(super) use board::Board;
 pub(super) use combining::Audience;
 use limpid_btl::region::{Backing, RegionName};
 use limpid_pml::datatype::{Buffer, Datatype};
 use limpid_telemetry::Awaited;
+pub(super) use rounds::SEAT_ROOM;
 
 use super::packed::{Packed, Reduction};
 use super::team::Team;

@@ -1,4 +1,4 @@
-//! Barriers, and data that only moves.
+//! Data that only moves: broadcasts, long scatters, allgathers and alltoalls.
 
 use std::ops::Range;
 
@@ -7,9 +7,10 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 use smallvec::SmallVec;
 
-use super::board::{Board, CELLS, SEAT_ROOM};
+use super::board::{Board, CELLS};
 use super::loans::Loan;
 use super::purpose::Purpose;
+use super::rounds::SEAT_ROOM;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
@@ -77,17 +78,6 @@ impl Board {
     #[inline(always)]
     pub(super) fn write_for_all(&mut self, slot: Bytes, buffer: &Buffer, offset: usize) {
         if self.size() == 2 { slot.hand_over(buffer, offset) } else { self.pen.write(slot, buffer, offset) }
-    }
-
-    pub(super) async fn round(&mut self, kind: Kind, bytes: Bytes) {
-        self.sit(kind, bytes);
-        if !self.glance_at_round() {
-            self.await_round().await;
-        }
-    }
-
-    pub async fn barrier(&mut self) {
-        self.round(Kind::Barrier, Bytes::EMPTY).await;
     }
 
     /// Whether a broadcast of `len` bytes would end without a wait or an error. An empty one never comes to the board.
@@ -207,7 +197,7 @@ impl Board {
         if blocks.uniform_len().is_some() && longest <= SEAT_ROOM {
             let own = Packed::input(&own);
             self.round(Kind::Allgather, *own).await;
-            return self.others().for_each(|from| self.seated(from, longest).unpack(&blocks.get(from), 0));
+            return self.others().for_each(|from| self.seated(longest)(from).unpack(&blocks.get(from), 0));
         }
         self.begin(Kind::Allgather, longest);
         let stores = Stores::suiting(self.size(), self.size(), blocks.lens(self.size()).sum());

@@ -19,7 +19,7 @@ use crate::wait::Inquiry;
 use crate::yielding::{Lingering, yield_now};
 
 /// Looks at the board before a wait starts to move messages too. They take a few microseconds.
-const GLANCES: u32 = 64;
+pub(super) const GLANCES: u32 = 64;
 /// Looks by a rank that shares its core, while all whom it waits for run on others: about one change of process.
 const SHARED_GLANCES: u32 = 100;
 /// Turns that such a rank gives away before it waits in the usual way.
@@ -29,35 +29,6 @@ const UNTIMED: u32 = 15;
 const LONG_YIELD: Duration = Duration::from_micros(100);
 
 impl Board {
-    /// Says whether all ranks have sat down to the present round, after a short wait.
-    #[inline(always)]
-    pub fn glance_at_round(&self) -> bool {
-        if self.size() > 2 || self.process.is_oversubscribed || !self.is_attended {
-            return self.glance(0..self.size(), |place| self.has_sat(place) | (place == self.me));
-        }
-        // A pair's one line is written next by whoever reads it, so asking to own it saves a second trip.
-        let other = 1 - self.me;
-        self.has_sat(other)
-            || (0..GLANCES).any(|_| {
-                spin_loop();
-                ask_to_own(self.seat(other));
-                self.has_sat(other)
-            })
-    }
-
-    /// The last rank to come to a barrier is the first to leave it. So a rank that all others are likely to wait for
-    /// next holds back, though only for a moment.
-    #[inline(never)]
-    pub(super) fn let_others_sit(&self) {
-        self.process.end_burst();
-        ask_to_own(self.stamp_of(self.me, self.next_step()));
-        self.glance_at_round();
-    }
-
-    pub async fn await_round(&self) {
-        self.settle(0..self.size(), |place| self.has_sat(place)).await;
-    }
-
     /// Whether all ranks have passed an `earlier` step than the `present` one.
     #[inline(always)]
     pub(super) fn have_all_passed(&mut self, earlier: u64, present: u64) -> bool {
@@ -163,7 +134,7 @@ impl Board {
 
     /// Says whether all at `places` have what it takes, after a short wait if the caller has nothing else to do.
     #[inline(always)]
-    fn glance(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
+    pub(super) fn glance(&self, mut places: Range<usize>, has: impl Fn(usize) -> bool) -> bool {
         if self.is_attended && self.process.is_oversubscribed {
             return self.give_way(places, has);
         }
@@ -177,17 +148,17 @@ impl Board {
         let (mut glances, mut yields) = (SHARED_GLANCES, 0);
         // All must come to a round. In a wait for a few, they may be far behind, and watching may not pay.
         let (is_for_all, mut lingering) = (places.len() == self.size(), Lingering::default());
-        let core = sched_getcpu() as u32;
-        if self.core(self.me).load(Relaxed) != core {
-            self.core(self.me).store(core, Relaxed);
+        let (core, cores) = (sched_getcpu() as u32, self.last_cores());
+        if cores[self.me].load(Relaxed) != core {
+            cores[self.me].store(core, Relaxed);
         }
         loop {
             // A process that has just been switched to mispredicts most branches, so this loop has none.
             let (mut lacks_any, mut lacks_here) = (false, false);
-            for place in places.clone() {
+            for (place, theirs) in places.clone().zip(&cores[places.clone()]) {
                 let lacks = !has(place);
                 lacks_any |= lacks;
-                lacks_here |= lacks & (self.core(place).load(Relaxed) == core);
+                lacks_here |= lacks & (theirs.load(Relaxed) == core);
             }
             if !lacks_any {
                 lingering.end(&self.process.yielding);
@@ -228,7 +199,7 @@ impl Board {
 
     /// The usual wait, which moves messages, sleeps, and says what it lacks.
     #[inline(always)]
-    fn settle(
+    pub(super) fn settle(
         &self,
         mut places: Range<usize>,
         has: impl Fn(usize) -> bool + Unpin,
@@ -291,15 +262,5 @@ impl Board {
         };
         let (ours, theirs, peer) = (describe(self.purpose), describe(theirs), self.neighbours[place].peer);
         self.process.abort(1, &format!("this rank's {ours} met {peer}'s {theirs}; {IN_ORDER}"))
-    }
-}
-
-/// Fetches a line for writing.
-#[inline(always)]
-fn ask_to_own<T>(word: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch has no effect but on the caches, and a processor that lacks this one ignores it.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, preserves_flags, readonly));
     }
 }
