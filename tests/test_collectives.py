@@ -118,6 +118,11 @@ def test_ranks_that_sleep_at_once_are_woken(limpid, ranks):
     assert job.metrics.total("limpid_wait_sleeps_total") > 0
 
 
+@pytest.mark.parametrize("ranks", [3, 5])
+def test_one_long_broadcast_earns_a_board_by_its_roots_length(limpid, ranks):
+    assert case(limpid, ranks, "long_broadcast", {}).metrics.total("limpid_collective_boards") == ranks
+
+
 def test_only_a_few_of_a_thousand_communicators_get_memory(limpid):
     metrics = case(limpid, 2, "communicators", BOARD).metrics
     assert metrics.total("limpid_collective_board_refusals_total") == 2 * (1000 - 32)

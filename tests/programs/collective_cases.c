@@ -204,6 +204,19 @@ static void truncated(void) {
     }
 }
 
+/* The first call, with too little room at one rank. */
+static void long_broadcast(void) {
+    enum { COUNT = 1 << 20 };
+    static int data[COUNT];
+    int room = rank ? COUNT : COUNT / 8, class;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 1) REPEAT(COUNT) data[turn] = turn + 1;
+    MPI_Error_class(MPI_Bcast(data, room, MPI_INT, 1, WORLD), &class);
+    REQUIRE(class == (rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE));
+    REPEAT(COUNT) REQUIRE(data[turn] == (turn < room ? turn + 1 : 0));
+    REQUIRE(total(WORLD, 1) == size);
+}
+
 static void other_count(void) {
     static int data[100];
     MPI_Allreduce(MPI_IN_PLACE, data, rank ? 100 : 50, MPI_INT, MPI_SUM, WORLD);
@@ -363,6 +376,7 @@ static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
     CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers), CASE(other_algorithm), CASE(refused_alone),
+    CASE(long_broadcast),
 };
 
 int main(int argc, char **argv) {
