@@ -16,8 +16,10 @@ const READING: Duration = Duration::from_micros(8);
 const LEAST_READING: Duration = Duration::from_millis(16);
 
 pub(crate) struct Crowd {
-    node: Arc<Node>,
+    /// Without shared memory, a rank knows nothing of the others but their number.
+    node: Option<Arc<Node>>,
     place: usize,
+    size: usize,
     state: Mutex<State>,
 }
 
@@ -31,12 +33,12 @@ struct State {
 }
 
 impl Crowd {
-    pub fn of(job: &Job) -> Option<Self> {
-        let (node, interval) = (job.node.clone()?, *LOOKS.start());
-        node.introduce(job.me);
-        let place = node.ranks().partition_point(|peer| peer.0 < job.me.0);
+    pub fn of(job: &Job) -> Self {
+        let (node, interval, me) = (job.node.clone(), *LOOKS.start(), job.me.index());
+        node.iter().for_each(|node| node.introduce(job.me));
+        let here = |nodes: &[u32]| nodes.iter().filter(|&&node| node == job.nodes[me]).count();
         let state = State { next_look: Instant::now(), interval, reading: None, has_strangers: None };
-        Some(Self { node, place, state: Mutex::new(state) })
+        Self { node, place: here(&job.nodes[..me]), size: here(&job.nodes), state: Mutex::new(state) }
     }
 
     /// Now and then moves a waiting rank to its core, and leaves it free to move on.
@@ -56,16 +58,17 @@ impl Crowd {
 
     #[cold]
     fn go_home(&self, state: &mut State, now: Instant) -> Option<()> {
-        let (ranks, allowed) = (self.node.ranks(), sched_getaffinity(None).ok()?);
+        let allowed = sched_getaffinity(None).ok()?;
         let count = allowed.count() as usize;
         // Ranks are dealt to the cores forth and back, so neighbours run side by side, and some share a cache.
         let turn = self.place % (2 * count);
         let home = cores(&allowed).nth(turn.min(2 * count - 1 - turn))?;
-        let is_asleep = |&peer| self.node.doorbell(peer).is_armed();
-        if ranks.len() <= count
-            || home == sched_getcpu()
-            || ranks.iter().any(is_asleep)
-            || self.lacks_time(state, now)?
+        if self.size <= count || home == sched_getcpu() {
+            return None;
+        }
+        if let Some(node) = &self.node
+            && (node.ranks().iter().any(|&peer| node.doorbell(peer).is_armed())
+                || state.lacks_time(node, now)?)
         {
             return None;
         }
@@ -74,24 +77,28 @@ impl Crowd {
         sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed)).ok()
     }
 
+    /// Whether other programs may have the cores.
     pub fn has_strangers(&self, now: Instant) -> bool {
-        self.state.try_lock().is_ok_and(|mut state| self.lacks_time(&mut state, now) == Some(true))
+        let Some(node) = &self.node else { return true };
+        self.state.try_lock().is_ok_and(|mut state| state.lacks_time(node, now) == Some(true))
     }
+}
 
+impl State {
     /// Whether the ranks have lacked half a core or more between the last two readings.
-    fn lacks_time(&self, state: &mut State, now: Instant) -> Option<bool> {
-        let least = READING * (self.node.ranks().len() as u32).saturating_pow(2);
-        if state.reading.is_none_or(|(then, _)| now - then >= least.max(LEAST_READING)) {
+    fn lacks_time(&mut self, node: &Node, now: Instant) -> Option<bool> {
+        let least = READING * (node.ranks().len() as u32).saturating_pow(2);
+        if self.reading.is_none_or(|(then, _)| now - then >= least.max(LEAST_READING)) {
             let (mut used, mut all) = (Duration::ZERO, CpuSet::new());
-            for process in self.node.processes().filter_map(|id| Pid::from_raw(id as i32)) {
+            for process in node.processes().filter_map(|id| Pid::from_raw(id as i32)) {
                 used += processor_time(process).unwrap_or_default();
                 sched_getaffinity(Some(process)).iter().flat_map(cores).for_each(|core| all.set(core));
             }
-            if let Some((then, before)) = state.reading.replace((now, used)) {
-                state.has_strangers = Some(used + (now - then) / 2 <= before + (now - then) * all.count());
+            if let Some((then, before)) = self.reading.replace((now, used)) {
+                self.has_strangers = Some(used + (now - then) / 2 <= before + (now - then) * all.count());
             }
         }
-        state.has_strangers
+        self.has_strangers
     }
 }
 

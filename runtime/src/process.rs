@@ -81,7 +81,7 @@ impl Process {
                 patience,
                 collectives: collective::Common::new(&values, &job),
                 polling: Polling::new(threads),
-                yielding: Yielding::new(Crowd::of(&job).filter(|_| is_oversubscribed)),
+                yielding: Yielding::new(Some(Crowd::of(&job)).filter(|_| is_oversubscribed)),
                 wait_probe: job.recorder.waits(),
                 wireup,
                 logging: OnceLock::new(),
