@@ -24,8 +24,8 @@ use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Context;
 use limpid_telemetry::{CollectiveKind as Kind, RailProbe};
 
+use super::lines::Pen;
 use super::loans::Mappings;
-use super::pen::Pen;
 use super::purpose::Purpose;
 use super::rounds::Seats;
 use super::stage::{Layout, Stage, Step};

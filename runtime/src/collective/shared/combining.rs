@@ -5,6 +5,7 @@ use std::ops::Range;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::Board;
+use super::lines::Lines;
 use super::moving::{even_windows, windows};
 use super::rounds::SEAT_ROOM;
 use super::stage::Layout;
@@ -135,13 +136,14 @@ impl Board {
     ) {
         let (len, own) = (input.len(), wanted(self.me));
         let step = self.step(layout, self.size(), len, len);
+        let lines = match layout {
+            Layout::Onward => Lines::HandedBack,
+            Layout::Swap if self.size() == 2 => Lines::Kept,
+            _ => Lines::Shared,
+        };
         if self.others().any(|place| !wanted(place).is_empty()) {
             self.room_for::<false>(step).await;
-            let slot = self.slot_of(step, self.me, len);
-            match layout {
-                Layout::Swap => self.write_for_all(slot, &input.buffer(), 0),
-                _ => self.pen.write(slot, &input.buffer(), 0),
-            }
+            self.pen.write(lines, self.slot_of(step, self.me, len), &input.buffer(), 0);
             self.post(step, 1);
             if let Layout::Onward = layout {
                 self.claim_next_cell(len);
@@ -151,7 +153,7 @@ impl Board {
             self.hear_all(step, 1).await;
             let operand = |place| if place == self.me { input } else { self.slot_of(step, place, len) };
             self.fold(kernel, output, |place| operand(place).part(own.clone()));
-            if let Layout::Onward = layout {
+            if lines == Lines::HandedBack {
                 self.others().for_each(|place| operand(place).touch());
             }
         }
@@ -170,7 +172,7 @@ impl Board {
         let (step, own) = (self.step(Layout::Alternate, size, len, usize::MAX), share_of(self.me));
         let slot = self.slot_of(step, self.me, len);
         self.room_for::<false>(step).await;
-        self.pen.write(slot, &input.buffer(), 0);
+        self.pen.write(Lines::Shared, slot, &input.buffer(), 0);
         self.post(step, 1);
         self.hear_all(step, 1).await;
         self.fold(kernel, slot.part(own.clone()), |place| self.slot_of(step, place, len).part(own.clone()));

@@ -6,10 +6,10 @@
 mod board;
 mod combining;
 mod flow;
+mod lines;
 mod loans;
 mod moving;
 mod parcels;
-mod pen;
 mod purpose;
 mod ring;
 mod rooms;

@@ -8,6 +8,7 @@ use limpid_telemetry::CollectiveKind as Kind;
 use smallvec::SmallVec;
 
 use super::board::{Board, CELLS};
+use super::lines::Lines;
 use super::loans::Loan;
 use super::purpose::Purpose;
 use super::rounds::SEAT_ROOM;
@@ -19,8 +20,6 @@ use crate::collective::team::{Team, fits};
 
 /// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
 const PIECE: usize = 128 << 10;
-/// So few ranks that share cores read a broadcast mostly one after another, and can each take its lines over.
-const FEW: usize = 4;
 
 /// `0..len` in parts of at most `most`. There is always one.
 #[inline(always)]
@@ -52,17 +51,6 @@ enum Part {
     Passes,
 }
 
-/// What becomes of a stream's cache lines.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Lines {
-    /// Several ranks read them.
-    Shared,
-    /// Their only reader writes them next.
-    Kept,
-    /// Each reader leaves them ready for the root to write again.
-    HandedBack,
-}
-
 impl Board {
     /// The most that each of so many slots can hold.
     #[inline]
@@ -72,12 +60,6 @@ impl Board {
         } else {
             self.stage.half() / slots / (2 * LINE) * (2 * LINE)
         }
-    }
-
-    /// Fills a slot of a [`Layout::Swap`] that all other ranks read. A pair's lines just change hands.
-    #[inline(always)]
-    pub(super) fn write_for_all(&mut self, slot: Bytes, buffer: &Buffer, offset: usize) {
-        if self.size() == 2 { slot.hand_over(buffer, offset) } else { self.pen.write(slot, buffer, offset) }
     }
 
     /// Whether a broadcast of `len` bytes would end without a wait or an error. An empty one never comes to the board.
@@ -104,11 +86,9 @@ impl Board {
             self.posted::<BLOCKS>(root, self.next_step(), 1).await;
             len = self.figure_from(root, self.next_step());
         }
-        let lines = match self.size() {
-            2 if takes_turns && len <= 2 * self.stage.half() => Lines::Kept,
-            2 => Lines::HandedBack,
-            ..=FEW if self.process.is_oversubscribed => Lines::HandedBack,
-            _ => Lines::Shared,
+        let lines = match self.lines_for_all() {
+            Lines::Kept if !takes_turns || len > 2 * self.stage.half() => Lines::HandedBack,
+            lines => lines,
         };
         let part = if self.me == root { Part::Writes } else { Part::Reads };
         self.stream::<BLOCKS>(root, (part, lines), buffer, len).await;
@@ -161,11 +141,7 @@ impl Board {
                 Part::Writes => {
                     self.room_for::<BLOCKS>(step).await;
                     for (done, chunk) in chunks {
-                        let (offset, bytes) = (window.start + chunk.start, slot.part(chunk));
-                        match lines {
-                            Lines::Shared => self.pen.write(bytes, buffer, offset),
-                            _ => bytes.hand_over(buffer, offset),
-                        }
+                        self.pen.write(lines, slot.part(chunk.clone()), buffer, window.start + chunk.start);
                         self.post_noted(step, done + 1, self.purpose.with_figure(len).0);
                     }
                 }
@@ -175,10 +151,7 @@ impl Board {
                         let kept =
                             within(&(window.start + chunk.start..window.start + chunk.end), buffer.len());
                         let bytes = slot.part(chunk.start..chunk.start + kept.len());
-                        match lines {
-                            Lines::HandedBack => stores.take_over(bytes, buffer, kept.start),
-                            _ => stores.unpack(bytes, buffer, kept.start),
-                        }
+                        lines.read(stores, bytes, buffer, kept.start);
                     }
                     if self.size() == 2 {
                         self.slowest = step.number;
@@ -200,19 +173,20 @@ impl Board {
             return self.others().for_each(|from| self.seated(longest)(from).unpack(&blocks.get(from), 0));
         }
         self.begin(Kind::Allgather, longest);
+        let lines = self.lines_for_all();
         let stores = Stores::suiting(self.size(), self.size(), blocks.lens(self.size()).sum());
         for window in even_windows(longest, self.piece(self.size()), 2 * LINE) {
             let step = self.step(Layout::Swap, self.size(), window.len(), window.len());
             self.room_for::<false>(step).await;
             let part = within(&window, own.len());
             let slot = self.slot_of(step, self.me, part.len());
-            self.write_for_all(slot, &own, part.start);
+            self.pen.write(lines, slot, &own, part.start);
             self.post(step, 1);
             self.hear_all(step, 1).await;
             for from in self.others() {
                 let block = blocks.get(from);
                 let part = within(&window, block.len());
-                stores.unpack(self.slot_of(step, from, part.len()), &block, part.start);
+                lines.read(stores, self.slot_of(step, from, part.len()), &block, part.start);
             }
             self.pass(step);
         }

@@ -1,15 +1,15 @@
-//! Writing to the stage, for readers that may leave its lines shared among several cores.
+//! The cache lines of the stage: how they are written, and what their readers do with them.
 //!
 //! Overwriting lines that another core has read and still holds can be ten times slower than a copy, depending on
-//! the processor and on where the two cores lie. Stores that go round the caches cost the same everywhere. So long
-//! writes are timed, and the pen streams for as long as that is much the faster.
+//! the processor and on where the two cores lie. So where readers can, they leave no line shared.
 
 use std::time::Instant;
 
 use limpid_pml::datatype::Buffer;
 
+use super::board::Board;
 use crate::collective::packed::Bytes;
-use crate::collective::stores::stream;
+use crate::collective::stores::{Stores, stream};
 
 /// A shorter write ends before its stores do, and so cannot be timed.
 const TIMED: usize = 8 << 10;
@@ -18,6 +18,42 @@ const STINTS: std::ops::RangeInclusive<usize> = 1 << 20..=64 << 20;
 /// Streaming that seems to cost more than this many nanoseconds for each KiB has met page faults.
 const DEAREST: u64 = 100;
 
+/// What becomes of the lines of a slot. Ranks that differ on it lose only time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lines {
+    /// Their only reader writes them next.
+    Kept,
+    /// Each reader takes them over, which leaves them ready for another core to write.
+    HandedBack,
+    /// Several cores hold them at once.
+    Shared,
+}
+
+impl Lines {
+    /// As [`Bytes::unpack`].
+    #[inline(always)]
+    pub fn read(self, stores: Stores, from: Bytes, into: &Buffer, offset: usize) {
+        match self {
+            Self::HandedBack => stores.take_over(from, into, offset),
+            _ => stores.unpack(from, into, offset),
+        }
+    }
+}
+
+impl Board {
+    /// For a slot that all other ranks read. A few ranks that share cores seldom do so at the same time.
+    #[inline(always)]
+    pub(super) fn lines_for_all(&self) -> Lines {
+        match self.size() {
+            2 => Lines::Kept,
+            3 | 4 if self.process.is_oversubscribed => Lines::HandedBack,
+            _ => Lines::Shared,
+        }
+    }
+}
+
+/// Writes to the stage. Stores that go round the caches cost the same everywhere, so long writes to shared lines are
+/// timed, and the pen streams for as long as that is much the faster.
 pub struct Pen {
     /// Bytes left to stream.
     left: usize,
@@ -36,8 +72,9 @@ impl Default for Pen {
 impl Pen {
     /// Fills `into` from `buffer`'s stream at `offset`.
     #[inline(always)]
-    pub fn write(&mut self, into: Bytes, buffer: &Buffer, offset: usize) {
+    pub fn write(&mut self, lines: Lines, into: Bytes, buffer: &Buffer, offset: usize) {
         match Bytes::of(buffer) {
+            _ if lines != Lines::Shared => into.hand_over(buffer, offset),
             Some(all) if into.len() >= TIMED => self.write_timed(all.part(offset..offset + into.len()), into),
             _ => into.pack(buffer, offset),
         }
