@@ -8,10 +8,15 @@ use limpid_pml::datatype::{Buffer, Datatype};
 use crate::error::{Subject, ensure};
 use crate::{Error, Result};
 
+/// By how much a layout that spans several regions may exceed them all, as it does if it names bytes again and again.
+/// This bounds the work of checking it.
+const MOST_REPEATED: usize = 16 << 20;
+
 #[derive(Default)]
 pub struct Exposure {
     /// Ends by starts. They do not overlap.
     regions: BTreeMap<usize, usize>,
+    size: usize,
     /// The region last found, which is the only one unless the window is dynamic.
     recent: Range<usize>,
     /// Where regions of no bytes were attached.
@@ -34,6 +39,7 @@ impl Exposure {
             "the {size} bytes at {start:#x} overlap memory that is already attached"
         );
         self.regions.insert(start, end);
+        self.size += end - start;
         Ok(())
     }
 
@@ -45,7 +51,7 @@ impl Exposure {
         (self.checked, self.recent) = (None, 0..0);
         let absent =
             || Error::invalid(Subject::Attachment, format_args!("nothing is attached at {start:#x}"));
-        self.regions.remove(&start).map(drop).ok_or_else(absent)
+        self.regions.remove(&start).map(|end| self.size -= end - start).ok_or_else(absent)
     }
 
     #[inline]
@@ -65,11 +71,13 @@ impl Exposure {
         true
     }
 
-    fn covers_element(&mut self, address: usize, datatype: &Datatype) -> bool {
-        let (bounds, mut is_covered) = (datatype.true_bounds(), true);
-        if !self.covers(address.wrapping_add_signed(bounds.lower), bounds.extent() as usize) {
-            datatype.for_each_run(1, &mut |at, run| {
-                is_covered &= self.covers(address.wrapping_add_signed(at), run)
+    /// For elements whose span is not all exposed, so that they can only lie in several regions.
+    fn covers_runs(&mut self, address: usize, count: usize, datatype: &Datatype) -> bool {
+        let mut is_covered =
+            self.regions.len() > 1 && (count * datatype.size()).saturating_sub(self.size) <= MOST_REPEATED;
+        if is_covered {
+            datatype.for_each_run(count, &mut |at, run| {
+                is_covered = is_covered && self.covers(address.wrapping_add_signed(at), run);
             });
         }
         is_covered
@@ -83,10 +91,7 @@ impl Exposure {
         if !self.covers(address.wrapping_add_signed(span.lower), span.extent() as usize)
             && !self.checked.as_ref().is_some_and(is_checked)
         {
-            // One at a time, so that the work is bounded by the memory exposed, whatever `len` is.
-            let distinct = if datatype.extent() == 0 { 1 } else { count as isize };
-            let place = |number: isize| address.wrapping_add_signed(number.wrapping_mul(datatype.extent()));
-            let is_covered = (0..distinct).all(|number| self.covers_element(place(number), datatype));
+            let is_covered = self.covers_runs(address, count, datatype);
             self.checked = Some(is_covered.then(|| (address, len, datatype.clone()))?);
         }
         // SAFETY: whoever exposed these bytes vouched for them.
@@ -102,5 +107,23 @@ impl Exposure {
         // SAFETY: whoever exposed these bytes vouched for them.
         self.covers(address, len)
             .then(|| unsafe { Buffer::bytes(std::ptr::with_exposed_provenance_mut(address), len) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layout_may_skip_gaps_but_not_repeat_itself_without_end() {
+        let mut exposure = Exposure::default();
+        [4096, 8192].into_iter().for_each(|start| exposure.add(start, 8).unwrap());
+        let both = Datatype::BYTE.vector(2, 8, 4096).unwrap();
+        let mut is_located = |address, repeats| {
+            let layout = both.vector(repeats, 1, 0).unwrap();
+            exposure.locate(address, 8, &layout).is_some()
+        };
+        assert!(is_located(4096, 1) && is_located(4096, 1000));
+        assert!(!is_located(4097, 1) && !is_located(4096, 1 << 50));
     }
 }
