@@ -82,7 +82,7 @@ impl Window {
     pub async fn perform(&self, operation: Operation<'_>) -> Result<Request> {
         match self.perform_directly(&operation)? {
             None => Ok(Request::DONE),
-            Some(checked) => self.send_operation(operation, checked).await,
+            Some(checked) => self.send_operation(operation, checked, 0).await,
         }
     }
 
@@ -97,7 +97,9 @@ impl Window {
 
     #[inline(never)]
     fn send_in(&self, call: Call, operation: Operation<'_>, checked: Checked) -> Result<Request> {
-        self.process().block_on(call, self.send_operation(operation, checked))
+        let mut start = 0;
+        self.send_some(&operation, &checked, &mut start)?
+            .map_or_else(|| self.process().block_on(call, self.send_operation(operation, checked, start)), Ok)
     }
 
     /// Returns what was worked out if the operation has still to be sent.

@@ -12,7 +12,7 @@ use super::origin::{Outbound, Tally};
 use super::wire::Kind;
 use super::{Epoch, Part, Window};
 use crate::error::{Subject, ensure};
-use crate::wait::Call;
+use crate::wait::{Call, Inquiry};
 use crate::yielding::yield_now;
 use crate::{Error, Result};
 
@@ -53,7 +53,9 @@ impl Window {
 
     #[inline(never)]
     fn settle_in(&self, call: Call, rank: Rank, depth: Depth) -> Result<()> {
-        self.process().block_on(call, self.settle(rank, depth, None))
+        let goal = [self.goal(rank, depth, None)?];
+        self.process().wait(call, |inquiry| self.reached(&mut &goal[..], inquiry));
+        self.report_refusal()
     }
 
     /// Says whether that was all, as no message to `rank` is outstanding.
@@ -157,22 +159,25 @@ impl Window {
         Ok((rank, Tally { flushes, ..outbound.started }))
     }
 
+    /// Drops the goals at the front that have been reached, and gives a value once none is left.
+    #[inline(always)]
+    fn reached(&self, goals: &mut &[(Rank, Tally)], inquiry: Option<&mut Inquiry>) -> Option<()> {
+        let outbound = &mut self.state.lock().outbound;
+        while let [(rank, goal), rest @ ..] = *goals
+            && outbound.get(*rank).has_reached(goal)
+        {
+            *goals = rest;
+        }
+        if let Some(inquiry) = inquiry {
+            for (rank, _) in goals.iter().filter(|(rank, goal)| !outbound.get(*rank).has_reached(goal)) {
+                inquiry.add(|| Some(Awaited::Transfer { peer: self.peer(*rank).0 }));
+            }
+        }
+        goals.is_empty().then_some(())
+    }
+
     pub(super) async fn reach(&self, mut goals: &[(Rank, Tally)]) {
-        let reached = self.process().until(|inquiry| {
-            let outbound = &mut self.state.lock().outbound;
-            while let [(rank, goal), rest @ ..] = goals
-                && outbound.get(*rank).has_reached(goal)
-            {
-                goals = rest;
-            }
-            if let Some(inquiry) = inquiry {
-                for (rank, _) in goals.iter().filter(|(rank, goal)| !outbound.get(*rank).has_reached(goal)) {
-                    inquiry.add(|| Some(Awaited::Transfer { peer: self.peer(*rank).0 }));
-                }
-            }
-            goals.is_empty().then_some(())
-        });
-        reached.await
+        self.process().until(|inquiry| self.reached(&mut goals, inquiry)).await
     }
 
     pub(super) async fn settle(&self, rank: Rank, depth: Depth, lock: Option<LockKind>) -> Result<()> {

@@ -66,8 +66,14 @@ impl Outbound {
 }
 
 impl Window {
-    pub(super) async fn send_operation(&self, operation: Operation<'_>, checked: Checked) -> Result<Request> {
-        let (process, rank, mut start) = (self.process(), operation.rank, 0);
+    /// Sends the stream from `start` on.
+    pub(super) async fn send_operation(
+        &self,
+        operation: Operation<'_>,
+        checked: Checked,
+        mut start: usize,
+    ) -> Result<Request> {
+        let (process, rank) = (self.process(), operation.rank);
         loop {
             if let Some(request) = self.send_some(&operation, &checked, &mut start)? {
                 return Ok(request);
@@ -87,7 +93,7 @@ impl Window {
     }
 
     /// Sends the stream from `start` on, and returns the request unless it had to stop short.
-    fn send_some(
+    pub(super) fn send_some(
         &self,
         operation: &Operation<'_>,
         checked: &Checked,
