@@ -39,9 +39,10 @@ impl Address {
     /// `count` elements here, if they are adjacent and need no closer look.
     #[inline(always)]
     pub fn plain(self, count: usize, datatype: &Datatype) -> Option<Buffer> {
-        let is_plain = datatype.width != 0 && !self.is_special() && count <= i32::MAX as usize;
+        let width = datatype.width() as usize;
+        let is_plain = width != 0 && !self.is_special() && count <= i32::MAX as usize;
         // SAFETY: the caller of the MPI function vouches for this memory, and the product is small.
-        is_plain.then(|| unsafe { Buffer::bytes(self.address, count * datatype.width as usize) })
+        is_plain.then(|| unsafe { Buffer::bytes(self.address, count * width) })
     }
 
     /// `count` elements here.

@@ -219,7 +219,7 @@ pub fn type_match_size(typeclass: Choice, size: u32, datatype: Out<Handle<Dataty
         .among("typeclass", &options)?
         .iter()
         .filter_map(|each| Handle::<Datatype>::new(each.mpich).find());
-    match types.find(|each| each.width == size) {
+    match types.find(|each| each.width() == size) {
         Some(found) => datatype.set(found.handle),
         None => fail!(ERR_ARG, "size is {size}, which no type of this class has"),
     }

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 /// The `len` bytes at `position` in a packed buffer of `size`.
+#[inline(always)]
 fn window(
     packed: Address,
     size: usize,
@@ -16,11 +17,12 @@ fn window(
     if len == 0 {
         return Ok(&mut []);
     }
-    packed.check(0, size, Handle::new(BYTE.mpich).object("MPI_BYTE")?)?;
+    packed.buffer(size, Handle::new(BYTE.mpich).object("MPI_BYTE")?)?;
     // SAFETY: the caller of the MPI function has `size` bytes there, for the length of the call.
     Ok(unsafe { std::slice::from_raw_parts_mut(packed.address.add(position), len) })
 }
 
+#[inline(always)]
 pub fn pack(
     inbuf: SendBuffer,
     incount: Count,
@@ -30,11 +32,19 @@ pub fn pack(
     position: InOut<Count>,
     _comm: &Comm,
 ) -> Result {
-    let (data, start) = (inbuf.buffer(incount, datatype)?, position.get()?);
-    data.pack(0, window(outbuf, outsize, start, data.len(), ERR_ARG)?);
-    position.set(start + data.len())
+    inbuf.with(
+        incount,
+        datatype,
+        #[inline(always)]
+        move |data| {
+            let start = position.get()?;
+            data.pack(0, window(outbuf, outsize, start, data.len(), ERR_ARG)?);
+            position.set(start + data.len())
+        },
+    )
 }
 
+#[inline(always)]
 pub fn unpack(
     inbuf: SendBuffer,
     insize: Count,
@@ -44,9 +54,16 @@ pub fn unpack(
     datatype: &Datatype,
     _comm: &Comm,
 ) -> Result {
-    let (data, start) = (outbuf.buffer(outcount, datatype)?, position.get()?);
-    data.unpack(0, window(inbuf, insize, start, data.len(), ERR_TRUNCATE)?);
-    position.set(start + data.len())
+    outbuf.with(
+        outcount,
+        datatype,
+        #[inline(always)]
+        move |data| {
+            let start = position.get()?;
+            data.unpack(0, window(inbuf, insize, start, data.len(), ERR_TRUNCATE)?);
+            position.set(start + data.len())
+        },
+    )
 }
 
 pub fn pack_size(incount: Count, datatype: &Datatype, _comm: &Comm, size: Out<Count>) -> Result {

@@ -17,7 +17,7 @@ type Wanted = Option<Out<Handle<Request>>>;
 #[inline(always)]
 fn perform(caller: Caller, action: Action<'_>, target: Target<'_>, win: &Win, request: Wanted) -> Result {
     let Target(rank, displacement, count, datatype) = target;
-    if datatype.width == 0 && !datatype.is_committed() {
+    if !datatype.is_committed() {
         return fail!(ERR_TYPE, "target_datatype is not committed; call MPI_Type_commit");
     }
     let (datatype, wants_request) = (&datatype.inner, request.is_some());

@@ -1,7 +1,7 @@
 //! Datatypes.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use limpid::pml::datatype::{self as inner, Constructor};
 use limpid::telemetry::lock;
@@ -14,8 +14,7 @@ use crate::error::Result;
 pub struct Datatype {
     pub inner: inner::Datatype,
     pub handle: Handle<Self>,
-    /// The size of a predefined type that has no gaps, and otherwise zero.
-    pub width: u32,
+    width: AtomicU32,
     /// Whether a `_c` constructor made it.
     pub large: bool,
     committed: AtomicBool,
@@ -68,7 +67,7 @@ impl Datatype {
         Self {
             inner: inner::Datatype::predefined(which),
             handle: Handle::new(number),
-            width: if which.members().is_some() { 0 } else { which.size() as u32 },
+            width: AtomicU32::new(if which.members().is_some() { 0 } else { which.size() as u32 }),
             large: false,
             committed: AtomicBool::new(true),
         }
@@ -89,7 +88,7 @@ impl Datatype {
         {
             return Ok(old.handle);
         }
-        let handle = Handle::insert_with(|handle| Self { inner, handle, width: 0, large, committed })?;
+        let handle = Handle::insert_with(|handle| Self { inner, handle, width: 0.into(), large, committed })?;
         made.iter_mut().for_each(|made| made.extend(handle.find()));
         Ok(handle)
     }
@@ -98,12 +97,21 @@ impl Datatype {
         parameters(&self.inner).is_some()
     }
 
+    /// The size of a committed type that has no gaps, and otherwise zero.
+    #[inline(always)]
+    pub fn width(&self) -> u32 {
+        self.width.load(Ordering::Relaxed)
+    }
+
     pub fn is_committed(&self) -> bool {
         self.committed.load(Ordering::Relaxed)
     }
 
     pub fn commit(&self) {
         self.committed.store(true, Ordering::Relaxed);
+        if self.inner.is_dense() {
+            self.width.store(self.inner.size().try_into().unwrap_or(0), Ordering::Relaxed);
+        }
     }
 }
 
