@@ -59,3 +59,10 @@ impl<H> Table<H> {
         self.0[usize::from(tag.0)].as_mut()
     }
 }
+
+/// A header and what follows it, or `None` if the fragment is too short.
+#[inline(always)]
+pub fn split<H: bytemuck::Pod>(bytes: &[u8]) -> Option<(H, &[u8])> {
+    let (header, rest) = bytes.split_at_checked(size_of::<H>())?;
+    Some((bytemuck::pod_read_unaligned(header), rest))
+}

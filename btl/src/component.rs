@@ -45,19 +45,18 @@ impl Job {
     }
 }
 
-pub trait Component {
-    fn name(&self) -> &'static str;
-
-    fn parameters(&self) -> Vec<Parameter>;
-
+pub struct Component {
+    pub name: &'static str,
+    pub parameters: fn() -> Vec<Parameter>,
     /// Whether ranks must exchange this component's addresses. Such a component opens only if the user named
     /// it or some peer is beyond the reach of the others.
-    fn is_network(&self) -> bool;
-
-    /// Takes the component's resources. `named` says that the user asked for it in the `btl` parameter.
-    /// Returns `None` if it has nothing to offer here.
-    fn open(&self, values: &Values, job: &Job, named: bool) -> Result<Option<Opened>, Fault>;
+    pub is_network: bool,
+    pub open: Open,
 }
+
+/// Takes a component's resources. `named` says that the user asked for it in the `btl` parameter.
+/// Returns `None` if it has nothing to offer here.
+type Open = fn(&Values, &Job, named: bool) -> Result<Option<Opened>, Fault>;
 
 /// An open component. Its modules ask the modex for a peer's address only after every rank has published.
 pub struct Opened {

@@ -3,6 +3,7 @@
 //! A [`Component`] opens, publishes an address and yields one [`Module`] for each rail.
 
 pub mod active_message;
+pub mod batch;
 mod breakage;
 mod burst;
 pub mod component;
@@ -26,12 +27,11 @@ pub use thread::thread;
 mod watcher;
 mod words;
 
-pub use active_message::{Framework, Tag};
+pub use active_message::{Framework, Tag, split};
 pub use component::{Component, Job, Modex};
 pub use doorbell::Doorbell;
 pub use module::*;
 pub use signals::with_signals_blocked;
 
 /// Every BTL of this build.
-pub const COMPONENTS: &[&dyn Component] =
-    &[&loopback::SelfComponent, &sm::SmComponent, &ofi::OfiComponent, &tcp::TcpComponent];
+pub const COMPONENTS: &[Component] = &[loopback::COMPONENT, sm::COMPONENT, ofi::COMPONENT, tcp::COMPONENT];

@@ -5,52 +5,39 @@ use std::time::Duration;
 
 use crate::component::Opened;
 use crate::free_list::{Fragment, FreeLists, HeapBytes, Limits};
-use crate::parameter::{Parameter, Values};
+use crate::parameter::Values;
 use crate::*;
 
 const PREFIX: &str = "btl_self_";
 /// Chunks in flight: few enough to stay in the cache between their two copies.
 const PIPELINE_DEPTH: usize = 2;
 
-pub struct SelfComponent;
+pub const COMPONENT: Component =
+    Component { name: "self", parameters: || Limits::declare(PREFIX), is_network: false, open };
 
-impl Component for SelfComponent {
-    fn name(&self) -> &'static str {
-        "self"
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        Limits::declare(PREFIX)
-    }
-
-    fn is_network(&self) -> bool {
-        false
-    }
-
-    fn open(&self, values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
-        let attributes = Attributes {
-            btl: self.name(),
-            rail: "0".into(),
-            exclusivity: 3,
-            latency: Duration::ZERO,
-            bandwidth: 50_000_000_000,
-            eager_limit: 1 << 10,
-            rndv_eager_limit: 128 << 10,
-            max_send_size: 16 << 10,
-            abilities: Abilities { is_private: true, ..Abilities::default() },
-            pipeline: Pipeline::default(),
-        };
-        let lists = FreeLists::new(job, &attributes, &Limits::read(PREFIX, values), HeapBytes::supply);
-        let module = Loopback {
-            attributes,
-            lists,
-            allocated: None,
-            queue: VecDeque::new(),
-            bell: job.doorbell.clone(),
-            me: job.me,
-        };
-        Ok(Some(Opened { address: Vec::new(), modules: vec![Box::new(module)] }))
-    }
+fn open(values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
+    let attributes = Attributes {
+        btl: COMPONENT.name,
+        rail: "0".into(),
+        exclusivity: 3,
+        latency: Duration::ZERO,
+        bandwidth: 50_000_000_000,
+        eager_limit: 1 << 10,
+        rndv_eager_limit: 128 << 10,
+        max_send_size: 16 << 10,
+        abilities: Abilities { is_private: true, ..Abilities::default() },
+        pipeline: Pipeline::default(),
+    };
+    let lists = FreeLists::new(job, &attributes, &Limits::read(PREFIX, values), HeapBytes::supply);
+    let module = Loopback {
+        attributes,
+        lists,
+        allocated: None,
+        queue: VecDeque::new(),
+        bell: job.doorbell.clone(),
+        me: job.me,
+    };
+    Ok(Some(Opened { address: Vec::new(), modules: vec![Box::new(module)] }))
 }
 
 /// Needs no reserved capacity: its one peer drains it at every `progress`.
@@ -88,6 +75,10 @@ impl Module for Loopback {
 
     fn bypassed(&mut self) {
         self.bell.ring();
+    }
+
+    fn is_idle(&mut self) -> bool {
+        self.queue.is_empty()
     }
 
     fn progress(&mut self, sink: &mut dyn Sink) -> bool {

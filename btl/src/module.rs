@@ -252,6 +252,11 @@ pub trait Module: Send {
     /// Moves what can move now, and says whether anything did.
     fn progress(&mut self, sink: &mut dyn Sink) -> bool;
 
+    /// Whether `progress` is known to find nothing. It is for a rail that can tell much sooner than that.
+    fn is_idle(&mut self) -> bool {
+        false
+    }
+
     /// Lets `peer` put into or get from `buffer`, as the module's abilities allow.
     ///
     /// # Safety

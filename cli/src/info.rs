@@ -42,8 +42,8 @@ pub fn main(Arguments { part, overrides, markdown }: Arguments) -> Result<ExitCo
             Err(missing) => writeln!(out, "C library: {missing}")?,
         }
         let selected = limpid::start::select(&resolved.values)?;
-        let listed = limpid_btl::COMPONENTS.iter().map(|btl| btl.name()).map(|name| {
-            let is_selected = selected.iter().any(|(btl, _)| btl.name() == name);
+        let listed = limpid_btl::COMPONENTS.iter().map(|btl| btl.name).map(|name| {
+            let is_selected = selected.iter().any(|(btl, _)| btl.name == name);
             if is_selected { name.to_owned() } else { format!("{name} (not selected)") }
         });
         writeln!(out, "BTLs: {}", listed.collect::<Vec<_>>().join(", "))?;

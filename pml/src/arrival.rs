@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use limpid_btl::active_message::Table;
 use limpid_btl::copy::touch;
-use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Sink, Tag as Kind, Token};
+use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Sink, Tag as Kind, Token, batch};
 use limpid_telemetry::{Layer, RailProbe};
 
-use crate::bundle::unbundle;
+use crate::bundle::LENGTH;
 use crate::endpoint::{Early, Endpoint};
 use crate::pool::Handle;
 use crate::wire::{self, Cancel, Match, Sequence, Span, Start};
@@ -223,7 +223,7 @@ impl Arrivals<'_> {
 
     #[inline(never)]
     fn deliver_bundle(&mut self, from: Peer, bytes: &[u8]) {
-        if unbundle(bytes, |message| _ = self.deliver(from, wire::EAGER, message)).is_none() {
+        if batch::unpack::<LENGTH>(bytes, |message| _ = self.deliver(from, wire::EAGER, message)).is_none() {
             self.state.malformed(from);
         }
         // SAFETY: fragments lie in writable memory.

@@ -4,7 +4,7 @@ use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, RemoteKey, Tag as
 use smallvec::SmallVec;
 
 use crate::bundle::Bundle;
-use crate::endpoint::Control;
+use crate::endpoint::{Control, Endpoint};
 use crate::fallback::{Attempt, Lane, Size};
 use crate::rail::Rail;
 use crate::wire::{self, Ack, Span};
@@ -69,8 +69,8 @@ impl Pml {
 
     /// Sends the next fragment of the peer's line, which starts with the send `first`. Says whether a rail took it.
     fn advance_line(&mut self, peer: Peer, first: u32) -> Result<bool, Fault> {
-        let endpoint = self.state.endpoints.get(peer);
-        match Bundle::within(endpoint.route.eager_bound, endpoint, &self.state.sends) {
+        let Endpoint { route, backlog, account, .. } = self.state.endpoints.get(peer);
+        match Bundle::within(route.eager_bound, &backlog.ordered, account, &self.state.sends) {
             bundle if bundle.sends > 1 => self.send_bundle(peer, first, bundle),
             _ => self.advance_ordered(first),
         }

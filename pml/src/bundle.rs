@@ -1,25 +1,24 @@
-//! Short messages that wait for the same peer share the next fragment.
-//!
-//! ```text
-//! | length | Match, payload | length | Match, payload | ...      a length is one byte
-//! ```
+//! Short messages that wait for the same peer share the next fragment, as a [`batch`].
 
 use std::time::Duration;
 
-use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE};
+use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, batch};
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, Line};
 use crate::fallback::{Lane, Size};
-use crate::flow::OVERHEAD;
+use crate::flow::{Account, OVERHEAD};
 use crate::rail::Rail;
 use crate::request::{Cargo, Phase, Send, Sends};
 use crate::wire::{self, Match};
 use crate::{Pml, State};
 
-const FRAME: usize = size_of::<u8>() + size_of::<Match>();
+/// The bytes that give the length of each message.
+pub const LENGTH: usize = 1;
+const FRAME: usize = LENGTH + size_of::<Match>();
 /// Bounds the work of each try while no fragment is to be had.
 const MOST: usize = 64;
-const BURST_GAP: Duration = Duration::from_micros(1);
+/// A rail that has refused is not expected to have a fragment sooner than this.
+const RETRY_AFTER: Duration = Duration::from_micros(1);
 
 /// So many sends from the front of a peer's line, which take so many bytes together.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +33,7 @@ impl Send {
     pub fn awaits_company(&self, parked: usize, last_parked: Duration) -> bool {
         self.can_be_bundled()
             && !parked.is_multiple_of(MOST)
-            && self.attempt.parked_at().is_some_and(|now| now < last_parked + BURST_GAP)
+            && self.attempt.parked_at().is_some_and(|now| now < last_parked + RETRY_AFTER)
     }
 
     /// Each fits the reserved capacity, so a bundle can always be cut down to that.
@@ -48,11 +47,11 @@ impl Send {
 
 impl Bundle {
     /// As many as have credit and fit `room`.
-    pub fn within(room: usize, endpoint: &Endpoint, sends: &Sends) -> Self {
+    pub fn within(room: usize, line: &Line, account: &Account, sends: &Sends) -> Self {
         let (mut bundle, mut spent) = (Self::default(), 0);
-        for send in endpoint.backlog.ordered.front_run().take(MOST).map(|index| &sends[index]) {
+        for send in line.front_run().take(MOST).map(|index| &sends[index]) {
             let (len, size) = (send.buffer.len(), bundle.size + FRAME + send.buffer.len());
-            if !send.can_be_bundled() || size > room || !endpoint.account.covers(spent + len) {
+            if !send.can_be_bundled() || size > room || !account.covers(spent + len) {
                 break;
             }
             (bundle, spent) = (Self { sends: bundle.sends + 1, size }, spent + len + OVERHEAD);
@@ -65,20 +64,21 @@ impl Pml {
     /// Sends `wanted`, which starts with the send `first`, or a part of it. Says whether a rail took any.
     pub(crate) fn send_bundle(&mut self, peer: Peer, first: u32, wanted: Bundle) -> Result<bool, Fault> {
         let State { sends, endpoints, clock, .. } = &mut self.state;
-        let endpoint = endpoints.get(peer);
-        let reserved = Bundle::within(RESERVED_SIZE, endpoint, sends);
-        let Endpoint { route, next, backlog, account, .. } = endpoint;
+        let Endpoint { route, next, backlog, account, .. } = endpoints.get(peer);
         let (mut attempt, mut bundle) = (std::mem::take(&mut sends[first].attempt), wanted);
         let offer = |rail: &mut Rail, _, size: Size| {
-            bundle = if size == Size::Reserved { reserved } else { wanted };
+            bundle = if size == Size::Reserved {
+                Bundle::within(RESERVED_SIZE, &backlog.ordered, account, sends)
+            } else {
+                wanted
+            };
             (bundle.size <= size.on(&rail.attributes)).then(|| {
                 let (mut space, mut sequence) =
                     (rail.module.allocate(peer, bundle.size, Purpose::Message)?, *next);
                 for send in backlog.ordered.front_run().take(bundle.sends).map(|index| &sends[index]) {
-                    let len = send.buffer.len();
-                    space = wire::put(space, (size_of::<Match>() + len) as u8);
-                    space = wire::put(space, Match::new(sequence, &send.envelope, send.element));
-                    send.buffer.pack(0, space.split_off_mut(..len).expect("room for each payload"));
+                    let message = batch::add::<LENGTH>(&mut space, size_of::<Match>() + send.buffer.len());
+                    let matching = Match::new(sequence, &send.envelope, send.element);
+                    send.buffer.pack(0, wire::put(message.expect("room for each message"), matching));
                     sequence.advance();
                 }
                 rail.module.send(peer, wire::BUNDLE);
@@ -101,14 +101,4 @@ impl Pml {
         }
         Ok(true)
     }
-}
-
-/// Hands each message to `deliver` as if it had come alone. `None` if the bundle is malformed.
-pub fn unbundle(mut bytes: &[u8], mut deliver: impl FnMut(&[u8])) -> Option<()> {
-    while let Some((&len, rest)) = bytes.split_first() {
-        let (message, rest) = rest.split_at_checked(len.into())?;
-        deliver(message);
-        bytes = rest;
-    }
-    Some(())
 }

@@ -45,7 +45,6 @@ pub use receive::MessageHandle;
 pub use replies::Replies;
 pub use request::{Completion, RequestId};
 pub use send::{Mode, Outgoing};
-pub use wire::split;
 
 use crate::arrival::Handler;
 use crate::pool::{Handle, Pool, Spares};

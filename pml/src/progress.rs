@@ -23,23 +23,28 @@ impl Pml {
         self.poll_rails(0) | (self.state.has_chores() && self.follow_up_polls())
     }
 
+    /// Whether neither [`progress`](Self::progress) nor [`stalled`](Self::stalled) would have anything to do.
+    #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        !(self.state.has_chores() | self.minds_stalls())
+            && self.rails.iter_mut().all(|rail| rail.is_dormant || rail.module.is_idle())
+    }
+
     /// Sends, and polls again, for as long as each leads to the other.
     #[inline(never)]
     fn follow_up_polls(&mut self) -> bool {
         const MOST_PAUSES: usize = 64;
-        let (me, mut moved) = (self.state.me, false);
-        for _ in 0..MOST_PAUSES {
-            if !std::mem::take(&mut self.state.has_paused) {
-                break;
+        let (me, mut moved, mut rounds) = (self.state.me, false, 0);
+        loop {
+            // Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
+            let has_sent_own = self.state.endpoints.listed.contains(&me) && self.drain(me);
+            moved |= has_sent_own | self.follow_up();
+            if !(std::mem::take(&mut self.state.has_paused) && rounds < MOST_PAUSES || has_sent_own) {
+                return moved;
             }
-            moved |= self.follow_up() | self.poll_rails(0);
+            moved |= self.poll_rails(0);
+            rounds += 1;
         }
-        // Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
-        while self.state.endpoints.listed.contains(&me) && self.drain(me) {
-            self.poll_rails(0);
-            moved = true;
-        }
-        self.follow_up() | moved
     }
 
     /// Polls the rails from that one on, and says whether anything moved.

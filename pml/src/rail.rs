@@ -51,7 +51,7 @@ pub struct Route {
     pub bulk_turn: usize,
     /// Payloads shorter than this fit an eager fragment on each of the fastest rails.
     pub eager_bound: usize,
-    /// The same, or zero if a protocol must see every send before it leaves.
+    /// The same, or zero if a protocol must see every send before it leaves, or if the shortcut comes first.
     pub inline_bound: usize,
     /// Whether an inline send is followed by more: the next rail's turn, or a word to the protocol.
     pub has_sequel: bool,
@@ -122,7 +122,11 @@ impl Route {
         let fastest = || all().filter(|rail| Some(rail.latency) == lowest);
         self.fastest = fastest().count();
         self.eager_bound = fastest().map(|rail| rail.eager_limit - size_of::<Match>() + 1).min().unwrap_or(0);
-        self.inline_bound = if self.oversight == Oversight::Beforehand { 0 } else { self.eager_bound };
+        let is_inline = match self.oversight {
+            Oversight::None => !all().any(|rail| rail.abilities.is_private),
+            oversight => oversight == Oversight::Afterwards,
+        };
+        self.inline_bound = if is_inline { self.eager_bound } else { 0 };
         self.has_sequel = self.fastest > 1 || self.oversight != Oversight::None;
         self.rndv_eager_limit = match self.rails[..] {
             [only] => rails[usize::from(only)].sole_rndv_eager_limit,

@@ -115,7 +115,11 @@ impl Pml {
     }
 
     /// The oldest message here that `pattern` accepts.
+    #[inline(always)]
     pub fn probe(&mut self, pattern: Envelope) -> Option<Arrival> {
+        if self.state.unexpected.is_clear() {
+            return None;
+        }
         let message = &self.state.messages[self.state.unexpected.find(&pattern)?];
         if let Body::StandIn(index) = message.body {
             self.state.receives.pool[index].inflow.was_probed = true;

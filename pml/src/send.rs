@@ -49,10 +49,13 @@ impl Pml {
 
     #[inline(never)]
     fn send_slowly(&mut self, outgoing: Outgoing, buffer: Buffer) -> Result<Option<RequestId>, Error> {
-        match self.state.protocol {
-            Some(_) => self.send_interposed(&outgoing, &buffer),
-            None => self.send_by_request(outgoing, buffer),
+        if self.state.protocol.is_some() {
+            return self.send_interposed(&outgoing, &buffer);
         }
+        if outgoing.peer == self.state.me && self.send_short_to_self(&outgoing, &buffer) {
+            return Ok(None);
+        }
+        self.send_by_request(outgoing, buffer)
     }
 
     #[inline(never)]

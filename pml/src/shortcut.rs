@@ -2,9 +2,27 @@
 
 use crate::datatype::Buffer;
 use crate::request::{Marks, Phase};
-use crate::{Arrival, Outgoing, Pml};
+use crate::{Arrival, Mode, Outgoing, Pml};
 
 impl Pml {
+    /// Says whether the message was short, and has been received or has left inline.
+    #[inline(always)]
+    pub(crate) fn send_short_to_self(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> bool {
+        if outgoing.mode != Mode::Standard
+            || buffer.len() >= self.state.endpoints.get(outgoing.peer).route.eager_bound
+        {
+            return false;
+        }
+        if self.state.posted.len() == 0 || !self.send_to_posted(outgoing, buffer) {
+            return self.send_inline::<true>(outgoing, buffer);
+        }
+        // Its receive will not poll, and a rank that keeps talking to itself must still hear the others.
+        if !self.is_idle() {
+            self.progress();
+        }
+        true
+    }
+
     /// Says whether the message has been received.
     #[inline(never)]
     pub(crate) fn send_to_posted(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> bool {

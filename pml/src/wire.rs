@@ -4,6 +4,7 @@
 //! handled in that order whichever rail brought them. The other kinds may pass them.
 
 use bytemuck::{Pod, Zeroable};
+pub use limpid_btl::split;
 use limpid_btl::{Framework, Peer, Tag as Kind};
 
 use crate::pool::Handle;
@@ -125,13 +126,6 @@ pub struct Ack {
 pub struct Span {
     pub receive: Handle,
     pub bytes: u64,
-}
-
-/// A header and what follows it, or `None` if the fragment is too short.
-#[inline(always)]
-pub fn split<H: Pod>(bytes: &[u8]) -> Option<(H, &[u8])> {
-    let (header, rest) = bytes.split_at_checked(size_of::<H>())?;
-    Some((bytemuck::pod_read_unaligned(header), rest))
 }
 
 /// Writes a header and returns the space after it.

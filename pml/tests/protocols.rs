@@ -80,8 +80,8 @@ fn shared(size: u32, values: &Values) -> Vec<Side> {
     let side = |((job, _), offer): ((Job, _), Offer)| {
         let node = Node::join(offer, &card, (0..size).map(Peer).collect()).unwrap();
         let job = Job { node: Some(Arc::new(node)), recorder: Recorder::private(size), ..job };
-        let sm = COMPONENTS.iter().find(|component| component.name() == "sm").unwrap();
-        let modules = sm.open(values, &job, true).unwrap().unwrap().modules;
+        let sm = COMPONENTS.iter().find(|component| component.name == "sm").unwrap();
+        let modules = (sm.open)(values, &job, true).unwrap().unwrap().modules;
         Side::new(job, modules, values, &network)
     };
     hosts.into_iter().zip(offers).map(side).collect()
@@ -224,8 +224,8 @@ fn messages_to_oneself_take_no_fragment_once_their_receives_are_posted() {
     let values = Values::default();
     let (network, mut hosts) = Network::steady(1, 1);
     let (job, _) = hosts.remove(0);
-    let own = COMPONENTS.iter().find(|component| component.name() == "self").unwrap();
-    let modules = own.open(&values, &job, true).unwrap().unwrap().modules;
+    let own = COMPONENTS.iter().find(|component| component.name == "self").unwrap();
+    let modules = (own.open)(&values, &job, true).unwrap().unwrap().modules;
     let mut sides = [Side::new(job, modules, &values, &network)];
     let mut fragments = Vec::new();
     for byte in 0..10 {

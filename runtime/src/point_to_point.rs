@@ -119,6 +119,7 @@ impl Process {
     }
 
     /// With `None` for `call`, looks once and does not wait.
+    #[inline(always)]
     pub fn probe(&self, call: Option<Call>, pattern: Envelope) -> Option<Arrival> {
         self.look(call, pattern, Pml::probe)
     }
@@ -132,24 +133,25 @@ impl Process {
         Ok(self.pml().receive_claimed(message, buffer)?.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn look<T>(
         &self,
         call: Option<Call>,
         pattern: Envelope,
-        find: fn(&mut Pml, Envelope) -> Option<T>,
+        find: impl Fn(&mut Pml, Envelope) -> Option<T>,
     ) -> Option<T> {
         let pattern = if self.is_interposed() { self.decide_probe(call, pattern)? } else { pattern };
         self.find_message(call, pattern, find)
     }
 
+    #[inline(always)]
     pub(crate) fn find_message<T>(
         &self,
         call: Option<Call>,
         pattern: Envelope,
-        find: fn(&mut Pml, Envelope) -> Option<T>,
+        find: impl Fn(&mut Pml, Envelope) -> Option<T>,
     ) -> Option<T> {
-        let describe = |inquiry: &mut Inquiry| {
+        let describe = move |inquiry: &mut Inquiry| {
             let (from, tag, communicator) = self.describe_pattern(pattern);
             inquiry.add(|| Some(Awaited::Probe { from, tag, communicator }));
         };

@@ -19,6 +19,9 @@ const IDLE_WORK: Duration = Duration::from_micros(5);
 const SWITCH_WORK: Duration = Duration::from_micros(50);
 /// One failed test in this many is timed, since a test of many requests or sockets is work too.
 const TIMED_EVERY: u64 = 256;
+/// After a tick of the clock with this many failures, only one in `GLANCE_EVERY` reads it.
+const TIGHT_LOOP: u64 = 4096;
+const GLANCE_EVERY: u64 = 16;
 /// A timed test that takes longer was probably interrupted.
 const LONGEST_TEST: Duration = Duration::from_micros(50);
 
@@ -26,6 +29,8 @@ pub(crate) struct Polling {
     /// Since the last success. Threads may lose each other's counts, which only delays a note.
     failures: AtomicU64,
     tick: AtomicI64,
+    /// A failure reads the clock if its number has none of these bits.
+    unwatched: AtomicU64,
     /// What a test takes, in nanoseconds.
     test_time: AtomicU64,
     streak: Exclusive<Option<Streak>>,
@@ -74,10 +79,16 @@ impl Polling {
     pub(crate) unsafe fn new(threads: Threads) -> Self {
         // SAFETY: the caller's promise.
         let streak = unsafe { Exclusive::new(threads, None) };
-        Self { failures: 0.into(), tick: 0.into(), test_time: 0.into(), streak }
+        Self { failures: 0.into(), tick: 0.into(), unwatched: 0.into(), test_time: 0.into(), streak }
     }
 
-    /// Call between the two looks that a test takes. The time, if this test is one of those that are timed.
+    /// Whether the last test did.
+    #[inline(always)]
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failures.load(Relaxed) != 0
+    }
+
+    /// The time, if the test that starts now is one of those that are timed.
     #[inline(always)]
     pub(crate) fn start_timing(&self) -> Option<Instant> {
         (self.failures.load(Relaxed) % TIMED_EVERY == 16).then(Instant::now)
@@ -98,15 +109,22 @@ impl Polling {
 }
 
 impl Process {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn test_failed(&self, timed_since: Option<Instant>, describe: &mut dyn FnMut(&mut Inquiry)) {
-        let Polling { failures, tick, test_time, .. } = &self.polling;
+        let Polling { failures, unwatched, test_time, .. } = &self.polling;
         if let Some(start) = timed_since {
-            // The first look went untimed.
-            test_time.store((2 * start.elapsed()).min(LONGEST_TEST).as_nanos() as u64, Relaxed);
+            test_time.store(start.elapsed().min(LONGEST_TEST).as_nanos() as u64, Relaxed);
         }
-        let (count, now) = (failures.load(Relaxed) + 1, clock_gettime(ClockId::MonotonicCoarse).tv_nsec);
+        let count = failures.load(Relaxed) + 1;
         failures.store(count, Relaxed);
+        if count & unwatched.load(Relaxed) == 0 {
+            self.read_clock(count, describe);
+        }
+    }
+
+    #[inline(never)]
+    fn read_clock(&self, count: u64, describe: &mut dyn FnMut(&mut Inquiry)) {
+        let (tick, now) = (&self.polling.tick, clock_gettime(ClockId::MonotonicCoarse).tv_nsec);
         if count == FIRST_FAILURES || now != tick.load(Relaxed) {
             tick.store(now, Relaxed);
             self.follow_streak(count, describe);
@@ -116,7 +134,7 @@ impl Process {
     /// A test has succeeded, or the rank has begun to wait in earnest.
     #[inline]
     pub(crate) fn stop_polling(&self) {
-        if self.polling.failures.load(Relaxed) != 0 {
+        if self.polling.has_failed() {
             self.end_streak();
         }
     }
@@ -126,6 +144,7 @@ impl Process {
         let failures = self.polling.failures.load(Relaxed);
         self.polling.failures.store(0, Relaxed);
         let Some(streak) = self.polling.streak.lock().take() else { return };
+        self.polling.unwatched.store(0, Relaxed);
         let idle = self.polling.idle_since(&streak.counted, Instant::now(), failures);
         self.count_wait(idle.unwrap_or_default(), streak.noted.is_some());
     }
@@ -137,6 +156,8 @@ impl Process {
         let fresh = Streak { start: now, messages, counted: mark, noted: None };
         let mut guard = self.polling.streak.lock();
         let Some(streak) = &mut *guard else { return *guard = Some(fresh) };
+        let is_tight = failures >= streak.counted.failures + TIGHT_LOOP;
+        self.polling.unwatched.store(if is_tight { GLANCE_EVERY - 1 } else { 0 }, Relaxed);
         let Some(idle) =
             self.polling.idle_since(&streak.counted, now, failures).filter(|_| streak.messages == messages)
         else {

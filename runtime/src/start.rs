@@ -26,7 +26,7 @@ limpid_btl::parameters! {
 }
 
 /// A component that may open, and whether the user named it.
-pub type Selected = (&'static dyn Component, bool);
+pub type Selected = (&'static Component, bool);
 
 /// Applies the parameter `btl`.
 pub fn select(values: &Values) -> Result<Vec<Selected>, Fault> {
@@ -39,16 +39,16 @@ pub fn select(values: &Values) -> Result<Vec<Selected>, Fault> {
         )));
     }
     let names: Vec<_> = words.iter().map(|word| word.trim_start_matches('^').to_ascii_lowercase()).collect();
-    let known = || COMPONENTS.iter().map(|component| component.name());
+    let known = || COMPONENTS.iter().map(|component| component.name);
     if let Some(unknown) = names.iter().find(|name| !known().any(|known| known == *name)) {
         let nearest = parameters::nearest(unknown, known());
         return Err(Fault(format!(
             "the parameter btl names {unknown:?}, which is no BTL; the nearest is {nearest}"
         )));
     }
-    let choose = |&component: &&'static dyn Component| {
-        let is_listed = names.iter().any(|name| name == component.name());
-        (names.is_empty() || is_listed != excludes || component.name() == "self")
+    let choose = |component: &'static Component| {
+        let is_listed = names.iter().any(|name| name == component.name);
+        (names.is_empty() || is_listed != excludes || component.name == "self")
             .then_some((component, is_listed))
     };
     Ok(COMPONENTS.iter().filter_map(choose).collect())
@@ -93,7 +93,7 @@ impl Member {
             Identity { job: wireup.job_name(&values), step: wireup.step().into(), rank: me.0, size };
         let job_name = identity.job.clone();
         let recorder = Recorder::create(identity);
-        let uses_sm = size > 1 && selected.iter().any(|(component, _)| component.name() == "sm");
+        let uses_sm = size > 1 && selected.iter().any(|(component, _)| component.name == "sm");
         if uses_sm {
             // The first call takes the kernel over 10 ms once the process has a second thread.
             limpid_btl::Doorbell::register_process();
@@ -124,9 +124,9 @@ impl Member {
 
         // Every rank comes to the same answer, so all take part in the second fence or none does.
         let is_wanted =
-            |&(component, named): &Selected| !component.is_network() || !is_all_shared || named && size > 1;
+            |&(component, named): &Selected| !component.is_network || !is_all_shared || named && size > 1;
         let selected: Vec<_> = selected.into_iter().filter(is_wanted).collect();
-        let uses_network = selected.iter().any(|(component, _)| component.is_network());
+        let uses_network = selected.iter().any(|(component, _)| component.is_network);
         let is_oversubscribed = nodes.oversubscribed(&values);
         let modules = open(&selected, &values, &job, &wireup)?;
         if uses_network {
@@ -184,9 +184,9 @@ impl Member {
 fn open(selected: &[Selected], values: &Values, job: &Job, wireup: &Wireup) -> Result<Vec<Box<dyn Module>>> {
     let mut modules = Vec::new();
     for &(component, named) in selected {
-        let Some(opened) = component.open(values, job, named)? else { continue };
-        if component.is_network() {
-            wireup.put(&address_key(component.name()), &opened.address)?;
+        let Some(opened) = (component.open)(values, job, named)? else { continue };
+        if component.is_network {
+            wireup.put(&address_key(component.name), &opened.address)?;
         }
         modules.extend(opened.modules);
     }

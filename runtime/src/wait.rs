@@ -145,30 +145,33 @@ impl Process {
     }
 
     /// Makes progress once and looks at `ready`. Repeated failures count as waiting, for what `describe` says.
-    #[inline]
+    #[inline(always)]
     pub fn test<T>(
         &self,
         mut describe: impl FnMut(&mut Inquiry),
         mut ready: impl FnMut() -> Option<T>,
     ) -> Option<T> {
+        let timed_since = self.polling.start_timing();
         if let Some(value) = ready() {
             self.end_burst();
             self.stop_polling();
             return Some(value);
         }
-        let timed_since = self.polling.start_timing();
-        let moved = self.progress();
-        let value = ready();
-        if value.is_some() {
-            self.stop_polling();
-        } else {
-            self.test_failed(timed_since, &mut describe);
-            self.report_stall(&Inquiry::default());
-            if !moved && (self.is_oversubscribed || self.pml.is_contended()) {
-                yield_now();
+        let mut moved = false;
+        // A first test polls in any case, since a rail readies itself for the next sends when it finds nothing.
+        if !self.polling.has_failed() || self.tasks.has_any() || !self.pml().is_idle() {
+            moved = self.progress();
+            if let Some(value) = ready() {
+                self.stop_polling();
+                return Some(value);
             }
+            self.report_stall(&|_| false);
         }
-        value
+        self.test_failed(timed_since, &mut describe);
+        if !moved && (self.is_oversubscribed || self.pml.is_contended()) {
+            yield_now();
+        }
+        None
     }
 
     /// Something has advanced outside the PML, so no thread should go to sleep on what it saw before.
@@ -179,10 +182,10 @@ impl Process {
     }
 
     #[inline]
-    fn report_stall(&self, inquiry: &Inquiry) {
+    fn report_stall(&self, needs: &dyn Fn(Peer) -> bool) {
         let mut pml = self.pml();
         if pml.minds_stalls()
-            && let Err(fault) = pml.stalled(&|peer| inquiry.needs(peer))
+            && let Err(fault) = pml.stalled(needs)
         {
             drop(pml);
             self.abort(1, &fault.0);
@@ -237,7 +240,7 @@ impl<'a> Vigil<'a> {
             if asks && is_ready(Some(&mut inquiry)) {
                 return false;
             }
-            process.report_stall(&inquiry);
+            process.report_stall(&|peer| inquiry.needs(peer));
             if is_note_due {
                 process.note(Some(self.call), now - self.start, inquiry);
                 process.count_wait(now - std::mem::replace(&mut self.counted, now), false);

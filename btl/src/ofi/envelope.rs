@@ -9,33 +9,31 @@ use hmac::{Hmac, Mac};
 use limpid_telemetry::{Gap, Layer, RailProbe};
 use sha2::Sha256;
 
-use crate::{Framework, Job, Peer, Sink, Tag};
+use crate::{Framework, Job, Peer, Sink, Tag, batch};
 
 pub const ENVELOPE: usize = size_of::<Envelope>();
-/// The fragment is several others, each after four bytes: its length in 24 bits, and its tag.
+/// The fragment is a [`batch`] of others, each behind its tag.
 pub const BATCH: Tag = Tag::new(Framework::Btl, 0);
+const LENGTH: usize = 3;
 
 /// Writes `fragment` into a batch after `len` bytes, and returns the new length if it fits.
 #[inline]
-pub fn append(batch: &mut [u8], len: usize, tag: Tag, fragment: &[u8]) -> Option<usize> {
-    let (header, space) = batch.get_mut(len..len + 4 + fragment.len())?.split_at_mut(4);
-    header.copy_from_slice(&((fragment.len() as u32) << 8 | u32::from(tag.0)).to_le_bytes());
-    space.copy_from_slice(fragment);
-    Some(len + 4 + fragment.len())
+pub fn append(bytes: &mut [u8], len: usize, tag: Tag, fragment: &[u8]) -> Option<usize> {
+    let message = batch::add::<LENGTH>(&mut &mut bytes[len..], 1 + fragment.len())?;
+    message[0] = tag.0;
+    message[1..].copy_from_slice(fragment);
+    Some(len + LENGTH + message.len())
 }
 
 #[inline]
-fn unpack(peer: Peer, tag: Tag, mut bytes: &[u8], sink: &mut dyn Sink) {
+fn unpack(peer: Peer, tag: Tag, bytes: &[u8], sink: &mut dyn Sink) {
     if tag != BATCH {
         _ = sink.deliver(peer, tag, bytes);
         return;
     }
-    while let Some((header, rest)) = bytes.split_first_chunk()
-        && let Some((fragment, rest)) = rest.split_at_checked(u32::from_le_bytes(*header) as usize >> 8)
-    {
-        _ = sink.deliver(peer, Tag(header[0]), fragment);
-        bytes = rest;
-    }
+    batch::unpack::<LENGTH>(bytes, |message| {
+        _ = message.split_first().map(|(&tag, fragment)| sink.deliver(peer, Tag(tag), fragment));
+    });
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -46,13 +44,6 @@ pub struct Envelope {
     tag: u8,
     pub from: u32,
     sequence: u32,
-}
-
-impl Envelope {
-    pub fn open(message: &[u8]) -> Option<(Self, &[u8])> {
-        let (envelope, fragment) = message.split_at_checked(ENVELOPE)?;
-        Some((bytemuck::pod_read_unaligned(envelope), fragment))
-    }
 }
 
 /// The two directions between this rank and one peer, on one rail.

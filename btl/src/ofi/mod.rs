@@ -15,7 +15,7 @@ use self::library::{Library, Offer};
 use self::rail::Rail;
 use crate::component::Opened;
 use crate::free_list::Limits;
-use crate::parameter::{Parameter, Values};
+use crate::parameter::Values;
 use crate::*;
 
 const NAME: &str = "ofi";
@@ -57,44 +57,35 @@ crate::parameters! {
     }
 }
 
-pub struct OfiComponent;
+pub const COMPONENT: Component = Component {
+    name: NAME,
+    parameters: || [Settings::declare(PREFIX), Limits::declare(PREFIX)].concat(),
+    is_network: true,
+    open,
+};
 
-impl Component for OfiComponent {
-    fn name(&self) -> &'static str {
-        NAME
+fn open(values: &Values, job: &Job, named: bool) -> Result<Option<Opened>, Fault> {
+    let (settings, limits) = (Settings::read(PREFIX, values), Limits::read(PREFIX, values));
+    let is_asked_for = named || !settings.provider.is_empty();
+    let has_devices = |class| std::fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
+    if !is_asked_for && !DEVICE_CLASSES.into_iter().any(has_devices) {
+        return Ok(None);
     }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        [Settings::declare(PREFIX), Limits::declare(PREFIX)].concat()
-    }
-
-    fn is_network(&self) -> bool {
-        true
-    }
-
-    fn open(&self, values: &Values, job: &Job, named: bool) -> Result<Option<Opened>, Fault> {
-        let (settings, limits) = (Settings::read(PREFIX, values), Limits::read(PREFIX, values));
-        let is_asked_for = named || !settings.provider.is_empty();
-        let has_devices = |class| std::fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
-        if !is_asked_for && !DEVICE_CLASSES.into_iter().any(has_devices) {
-            return Ok(None);
+    let opened = with_signals_blocked(|| {
+        let mut opened = Opened { address: Vec::new(), modules: Vec::new() };
+        for (number, offer) in choose(&settings, job, is_asked_for)?.into_iter().enumerate() {
+            let rail = Rail::open(number, offer, job, &settings, &limits)?;
+            opened.address.extend(bytemuck::bytes_of(&rail.card));
+            opened.modules.push(Box::new(rail));
         }
-        let opened = with_signals_blocked(|| {
-            let mut opened = Opened { address: Vec::new(), modules: Vec::new() };
-            for (number, offer) in choose(&settings, job, is_asked_for)?.into_iter().enumerate() {
-                let rail = Rail::open(number, offer, job, &settings, &limits)?;
-                opened.address.extend(bytemuck::bytes_of(&rail.card));
-                opened.modules.push(Box::new(rail));
-            }
-            Ok(opened)
-        });
-        match opened {
-            Err(Fault(why)) if !is_asked_for => {
-                tracing::warn!(why, "this node has an RDMA device, but ofi is left out");
-                Ok(None)
-            }
-            opened => opened.map(Some),
+        Ok(opened)
+    });
+    match opened {
+        Err(Fault(why)) if !is_asked_for => {
+            tracing::warn!(why, "this node has an RDMA device, but ofi is left out");
+            Ok(None)
         }
+        opened => opened.map(Some),
     }
 }
 

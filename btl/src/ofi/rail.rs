@@ -116,7 +116,7 @@ impl Rail {
     }
 
     fn deliver(&mut self, message: &[u8], traffic: &mut Traffic, sink: &mut dyn Sink) -> Option<()> {
-        let (envelope, fragment) = Envelope::open(message)?;
+        let (envelope, fragment) = split::<Envelope>(message)?;
         let peer = Some(Peer(envelope.from)).filter(|peer| peer.index() < self.job.size())?;
         if !self.sender.accounts.contains_key(&peer)
             && Correspondence::new(&self.job, peer, self.number).admits(&envelope)

@@ -223,6 +223,13 @@ impl Link {
         self.in_flight.is_empty() && self.in_reserve.is_none()
     }
 
+    /// Whether nothing waits in the slot or the inbox.
+    #[inline(always)]
+    pub fn is_idle(&mut self, base: Base) -> bool {
+        self.inbox.is_none_or(|inbox| inbox.peek(&base).is_none())
+            && self.slot.as_mut().is_none_or(|slot| slot.peek(&base).is_none())
+    }
+
     /// Delivers what waits in the slot and the inbox. `None` if nothing did. The rank polls that many `peers`.
     #[inline(always)]
     pub fn poll(&mut self, base: Base, peers: usize, sink: &mut dyn Sink) -> Option<ControlFlow<()>> {

@@ -13,7 +13,7 @@ mod single_copy;
 use crate::component::Opened;
 use crate::free_list::Limits;
 use crate::node::APART;
-use crate::parameter::{Parameter, Values};
+use crate::parameter::Values;
 use crate::{Component, Fault, Job, RESERVED_SIZE};
 
 const PREFIX: &str = "btl_sm_";
@@ -72,25 +72,15 @@ pub fn arena_share(values: &Values, ranks: usize) -> usize {
         + peers * module::footprint(RESERVED_SIZE)
 }
 
-pub struct SmComponent;
+pub const COMPONENT: Component = Component {
+    name: "sm",
+    parameters: || [Limits::declare(PREFIX), Settings::declare(PREFIX)].concat(),
+    is_network: false,
+    open,
+};
 
-impl Component for SmComponent {
-    fn name(&self) -> &'static str {
-        "sm"
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        [Limits::declare(PREFIX), Settings::declare(PREFIX)].concat()
-    }
-
-    fn is_network(&self) -> bool {
-        false
-    }
-
-    fn open(&self, values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
-        let Some(node) = &job.node else { return Ok(None) };
-        let module =
-            module::Sm::new(job, node.clone(), Settings::load(values), &Limits::read(PREFIX, values))?;
-        Ok(Some(Opened { address: Vec::new(), modules: vec![Box::new(module)] }))
-    }
+fn open(values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
+    let Some(node) = &job.node else { return Ok(None) };
+    let module = module::Sm::new(job, node.clone(), Settings::load(values), &Limits::read(PREFIX, values))?;
+    Ok(Some(Opened { address: Vec::new(), modules: vec![Box::new(module)] }))
 }

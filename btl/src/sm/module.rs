@@ -370,6 +370,16 @@ impl Module for Sm {
         moved
     }
 
+    fn is_idle(&mut self) -> bool {
+        let is_idle = |peer: &Peer| match self.links.get_mut(peer.index()) {
+            Some(Some(link)) => link.is_idle(self.base),
+            _ => true,
+        };
+        self.polled.iter().all(is_idle)
+            && fifo::is_empty(&self.base, self.fifo)
+            && !self.single_copy.has_ended()
+    }
+
     unsafe fn register(&mut self, _peer: Peer, buffer: *mut [u8]) -> Result<RemoteKey, Refusal> {
         Ok(self.single_copy.expose(buffer))
     }

@@ -30,7 +30,7 @@ use self::rail::Rail;
 use self::switchboard::{Listener, Switchboard};
 use crate::component::Opened;
 use crate::free_list::Limits;
-use crate::parameter::{Parameter, Values};
+use crate::parameter::Values;
 use crate::watcher::{Reminder, Watch, lock};
 use crate::*;
 
@@ -69,50 +69,41 @@ crate::parameters! {
     }
 }
 
-pub struct TcpComponent;
+pub const COMPONENT: Component = Component {
+    name: NAME,
+    parameters: || [Settings::declare(PREFIX), Limits::declare(PREFIX)].concat(),
+    is_network: true,
+    open,
+};
 
-impl Component for TcpComponent {
-    fn name(&self) -> &'static str {
-        NAME
+fn open(values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
+    let settings = Settings::read(PREFIX, values);
+    let mut interfaces = Interface::find(&settings.if_include, &settings.if_exclude)?;
+    if job.is_on_one_node() && interfaces.iter().any(Interface::is_loopback) {
+        interfaces.retain(Interface::is_loopback);
     }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        [Settings::declare(PREFIX), Limits::declare(PREFIX)].concat()
-    }
-
-    fn is_network(&self) -> bool {
-        true
-    }
-
-    fn open(&self, values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
-        let settings = Settings::read(PREFIX, values);
-        let mut interfaces = Interface::find(&settings.if_include, &settings.if_exclude)?;
-        if job.is_on_one_node() && interfaces.iter().any(Interface::is_loopback) {
-            interfaces.retain(Interface::is_loopback);
-        }
-        let rails = interfaces.len() * settings.links;
-        // Two ranks that dial each other at once have two connections for a moment.
-        socket::make_room(2 * rails * job.size());
-        let listeners = Listener::on_all(&mut interfaces, &settings)?;
-        let address = Port::publish(listeners.iter().map(|listener| listener.port));
-        let shared = Arc::new(Shared {
-            job: job.clone(),
-            settings,
-            interfaces,
-            news: (0..rails).map(|_| SegQueue::new()).collect(),
-            calls: SegQueue::new(),
-            channels: Mutex::default(),
-            windows: Mutex::default(),
-            unwritten: Reminder::default(),
-            is_asleep: AtomicBool::new(false),
-        });
-        let watch = Watch::start(Switchboard::new(shared.clone(), listeners))
-            .map_err(|error| Fault(format!("tcp cannot start its thread: {error}")))?;
-        let (watch, limits) = (Arc::new(watch), Limits::read(PREFIX, values));
-        let rail =
-            |number| Box::new(Rail::new(number, shared.clone(), watch.clone(), &limits)) as Box<dyn Module>;
-        Ok(Some(Opened { address, modules: (0..rails).map(rail).collect() }))
-    }
+    let rails = interfaces.len() * settings.links;
+    // Two ranks that dial each other at once have two connections for a moment.
+    socket::make_room(2 * rails * job.size());
+    let listeners = Listener::on_all(&mut interfaces, &settings)?;
+    let address = Port::publish(listeners.iter().map(|listener| listener.port));
+    let shared = Arc::new(Shared {
+        job: job.clone(),
+        settings,
+        interfaces,
+        news: (0..rails).map(|_| SegQueue::new()).collect(),
+        calls: SegQueue::new(),
+        channels: Mutex::default(),
+        windows: Mutex::default(),
+        unwritten: Reminder::default(),
+        is_asleep: AtomicBool::new(false),
+    });
+    let watch = Watch::start(Switchboard::new(shared.clone(), listeners))
+        .map_err(|error| Fault(format!("tcp cannot start its thread: {error}")))?;
+    let (watch, limits) = (Arc::new(watch), Limits::read(PREFIX, values));
+    let rail =
+        |number| Box::new(Rail::new(number, shared.clone(), watch.clone(), &limits)) as Box<dyn Module>;
+    Ok(Some(Opened { address, modules: (0..rails).map(rail).collect() }))
 }
 
 /// A rail's wish for a connection.

@@ -65,7 +65,7 @@ impl Rank {
 }
 
 pub fn job(btl: &str, size: u32, values: &Values) -> Vec<Rank> {
-    let component = COMPONENTS.iter().find(|component| component.name() == btl).unwrap();
+    let component = COMPONENTS.iter().find(|component| component.name == btl).unwrap();
     let modex = Arc::new(Addresses::default());
     let peers: Vec<Peer> = (0..size).map(Peer).collect();
     let offer = || Offer::new(sm::arena_share(values, size as usize)).unwrap();
@@ -82,7 +82,7 @@ pub fn job(btl: &str, size: u32, values: &Values) -> Vec<Rank> {
             node,
             recorder: Recorder::private(size),
         };
-        let mut opened = component.open(values, &job, true).unwrap().expect("the BTL opens");
+        let mut opened = (component.open)(values, &job, true).unwrap().expect("the BTL opens");
         modex.0.lock().unwrap().insert(me, opened.address);
         Rank { module: opened.modules.swap_remove(0), inbox: Inbox::default(), job }
     };

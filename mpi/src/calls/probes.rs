@@ -12,18 +12,21 @@ fn found(arrival: Arrival) -> Ending {
 }
 
 /// Waits only if it is given a call's name, and says whether there was a message.
+#[inline(always)]
 fn look(call: Option<&'static str>, source: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result<bool> {
     let ending = match pattern(source, tag, comm)? {
         Some(pattern) => comm.process.probe(call, pattern).map(found),
         None => Some(Ending::FromNobody),
     };
-    ending.map_or(Ok(false), |ending| report(ending, status).map(|()| true))
+    let Some(ending) = ending else { return Ok(false) };
+    report(ending, status).map(|()| true)
 }
 
 pub fn probe(caller: Caller, source: Rank, tag: Tag, comm: &Comm, status: StatusOut) -> Result {
     look(Some(caller.name()), source, tag, comm, status).map(drop)
 }
 
+#[inline(always)]
 pub fn iprobe(source: Rank, tag: Tag, comm: &Comm, flag: Out<bool>, status: StatusOut) -> Result {
     flag.set(look(None, source, tag, comm, status)?)
 }

@@ -89,6 +89,9 @@ impl Posted {
     }
 
     pub fn remove(&mut self, pattern: Envelope, receive: u32) {
+        if self.recent[self.taken..].last().is_some_and(|&(_, last)| last == receive) {
+            return self.recent.truncate(self.recent.len() - 1);
+        }
         self.link(self.recent.len() - self.taken);
         self.unlink(pattern, receive);
         self.indexed -= 1;

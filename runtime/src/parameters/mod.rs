@@ -35,7 +35,7 @@ pub fn declared() -> Vec<Parameter> {
     all.extend(crate::wait::Patience::declare(crate::wait::Patience::PREFIX));
     all.extend(crate::collective::Settings::declare(crate::collective::Settings::PREFIX));
     all.extend(limpid_pml::Settings::declare(limpid_pml::Settings::PREFIX));
-    all.extend(limpid_btl::COMPONENTS.iter().flat_map(|component| component.parameters()));
+    all.extend(limpid_btl::COMPONENTS.iter().flat_map(|component| (component.parameters)()));
     all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     all
 }

@@ -3,8 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use limpid_btl::Framework;
+pub use limpid_btl::split;
 use limpid_pml::Tag;
-pub use limpid_pml::split;
 
 use crate::reduction::Op;
 

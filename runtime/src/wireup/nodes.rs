@@ -123,7 +123,7 @@ pub fn exchange_nodes(wireup: &Wireup, card: &[u8]) -> Result<Nodes, Error> {
 fn fetch<T: Pod>(wireup: &Wireup, rank: u32, key: &str) -> Result<(T, Vec<u8>), Error> {
     let record = wireup.get(rank, key)?.unwrap_or_default();
     let (head, rest) =
-        limpid_pml::split(&record).ok_or_else(|| Error::Record { rank, key: key.to_owned() })?;
+        limpid_btl::split(&record).ok_or_else(|| Error::Record { rank, key: key.to_owned() })?;
     Ok((head, rest.to_owned()))
 }
 
