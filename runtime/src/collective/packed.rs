@@ -93,6 +93,18 @@ impl Bytes {
         unsafe { buffer.unpack_raw(offset, self.start, self.len) }
     }
 
+    /// As [`unpack`](Self::unpack), from shared lines that this core writes next.
+    #[inline(always)]
+    pub fn pull(self, buffer: &Buffer, offset: usize) {
+        match Self::of(buffer).map(|all| all.part(offset..offset + self.len)) {
+            // SAFETY: the two are equally long, and a buffer is no part of a board.
+            Some(into) if self.len >= copy::WORTHWHILE => unsafe {
+                copy::pull::<false>(self.start, into.start, self.len, true)
+            },
+            _ => self.unpack(buffer, offset),
+        }
+    }
+
     /// As [`unpack`](Self::unpack), from shared lines that no one else reads just now and another core writes next.
     #[inline]
     pub fn take_over(self, buffer: &Buffer, offset: usize) {

@@ -35,6 +35,7 @@ impl Lines {
     pub fn read(self, stores: Stores, from: Bytes, into: &Buffer, offset: usize) {
         match self {
             Self::HandedBack => stores.take_over(from, into, offset),
+            Self::Kept if stores == Stores::Cached => from.pull(into, offset),
             _ => stores.unpack(from, into, offset),
         }
     }

@@ -231,7 +231,7 @@ impl Board {
             self.hear_all(step, WRITTEN).await;
             for from in self.others() {
                 let slot = self.between(step, from, self.me, window.len());
-                stores.unpack(slot, &receive.get(from), window.start);
+                Lines::Kept.read(stores, slot, &receive.get(from), window.start);
             }
             self.pass(step);
         }

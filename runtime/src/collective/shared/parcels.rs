@@ -152,9 +152,6 @@ impl Board {
             }
         }
         self.pass(step);
-        if kind == Kind::Alltoall && self.others().all(is_due) {
-            self.slowest = step.number - 1;
-        }
         if let Some(loans) = rest.loans.take() {
             self.all_passed::<BLOCKS>(|place| loans.has_borrower(place), step).await;
             let declined = self.close_loans(step, *loans);
