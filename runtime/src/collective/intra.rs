@@ -37,7 +37,7 @@ impl<'a> Operands<'a> {
     }
 }
 
-pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: bool) {
+pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persistent: bool) {
     let (process, state) = (&team.communicator.process, &team.communicator.collectives);
     let hierarchy = state.hierarchy.get_or_init(|| Hierarchy::of(team.communicator));
     let has_levels = hierarchy.has_two_levels() && splits_by_node(collective, hierarchy);
@@ -52,27 +52,31 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, may_share: 
         Some(Root::Rank(root)) => root.index(),
         _ => team.me,
     };
+    // Boards and marks need collectives in one order, which persistent ones do not have. A protocol that wraps the
+    // PML, such as the message log, must see all the data, under tags that do not depend on the algorithm.
+    let is_plain = !is_persistent && !process.is_interposed();
     let mut turn = None;
-    // A protocol that wraps the PML, such as the message log, must see all the data.
-    if may_share && is_on_node && node.size > 1 && process.collectives.may_share && !process.is_interposed() {
+    if is_plain && is_on_node && node.size > 1 && process.collectives.may_share {
         let turn = turn.insert(state.queue.turn(team.communicator).await);
-        // Ranks must count alike, even where their lengths may differ.
-        let len = match collective.summary() {
-            (Kind::Broadcast, len) if turn.board().is_none() && node.broadcasts_in_shares(len) => {
-                let (mark, teller) = (u32::from(!has_levels), hierarchy.place(root).unwrap_or(0));
-                Box::pin(node.marking(Kind::Broadcast, mark).tell(len, teller)).await
+        if turn.board().is_none() {
+            // Ranks must weigh a collective alike, even where their lengths may differ.
+            let len = match collective.summary() {
+                (Kind::Broadcast, len) if node.broadcasts_in_shares(len) => {
+                    let (mark, teller) = (u32::from(!has_levels), hierarchy.place(root).unwrap_or(0));
+                    Box::pin(node.marking(Kind::Broadcast, mark).tell(len, teller)).await
+                }
+                (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
+                (_, len) => len,
+            };
+            if turn.is_board_due(len, team.settings().shared_after) {
+                Box::pin(turn.set_up(&node)).await;
+                state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
             }
-            (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
-            (_, len) => len,
-        };
-        if turn.is_board_due(len, team.settings().shared_after) {
-            Box::pin(turn.set_up(&node)).await;
-            state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
         }
     }
     let board = turn.as_mut().and_then(Turn::board);
-    // A board that has all ranks compares their calls itself. Logs keep the tags that they have always had.
-    let (team, node) = match may_share && (has_levels || board.is_none()) && !process.is_interposed() {
+    // A board that has all ranks compares their calls itself.
+    let (team, node) = match is_plain && (has_levels || board.is_none()) {
         true => {
             let (kind, algorithm) =
                 (collective.summary().0, if has_levels { 0 } else { team.algorithm(collective) });

@@ -8,8 +8,6 @@
 use limpid_pml::{Envelope, Tag};
 use limpid_telemetry::CollectiveKind as Kind;
 
-use super::Collective;
-use super::team::Team;
 use crate::process::Process;
 
 const NUMBERS: u32 = 1 << 24;
@@ -26,28 +24,6 @@ pub(super) fn marked(tag: Tag, kind: Kind, algorithm: u32) -> Tag {
 fn kind_name(tag: Tag) -> &'static str {
     let kind = (tag.0 / NUMBERS % KINDS).checked_sub(1).and_then(|kind| Kind::ALL.get(kind as usize));
     kind.map_or("other collective", |kind| kind.name())
-}
-
-impl Team<'_> {
-    /// Tells apart the algorithms by message that the collective's length chooses among.
-    pub(super) fn algorithm(&self, collective: &Collective) -> u32 {
-        let len = collective.summary().1;
-        match collective {
-            Collective::Broadcast { .. } => self.broadcasts_in_shares(len).into(),
-            Collective::Gather { is_uniform: true, .. } | Collective::Scatter { is_uniform: true, .. } => {
-                self.bundles(len).into()
-            }
-            Collective::Allgather { receive, .. } => self.gathers_in_ring(receive).into(),
-            Collective::Alltoall { .. } => (len > 0 && self.trades_by_doubling(len)).into(),
-            Collective::Allreduce { kernel, .. } if !self.goes_round(len, kernel) => {
-                2 + u32::from(self.halves(len))
-            }
-            Collective::Reduce { kernel, .. } | Collective::ReduceScatter { kernel, .. } => {
-                self.goes_round(len, kernel).into()
-            }
-            _ => 0,
-        }
-    }
 }
 
 impl Process {

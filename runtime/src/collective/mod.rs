@@ -133,8 +133,7 @@ impl Communicator {
             let sides = Sides { local: Team::of(self.local(), tag, is_unattended, &failure), remote: team };
             Box::pin(sides.perform(collective)).await;
         } else if !collective.is_empty() {
-            // A board serves collectives in one order, which persistent ones do not have.
-            intra::perform(team, collective, tag.0 & PERSISTENT == 0).await;
+            intra::perform(team, collective, tag.0 & PERSISTENT != 0).await;
         }
         failure.outcome()
     }

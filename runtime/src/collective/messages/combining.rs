@@ -7,20 +7,8 @@ use smallvec::SmallVec;
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Bytes, Packed, Reduction, ranges, share, shares};
 use crate::collective::team::Team;
-use crate::reduction::Kernel;
 
 impl Team<'_> {
-    /// Whether a reduction's shares go round the ring of ranks. All others follow the bracket.
-    #[inline]
-    pub fn goes_round(&self, len: usize, kernel: &Kernel) -> bool {
-        len >= self.settings().long.saturating_mul(self.size) && self.size > 1 && kernel.is_commutative()
-    }
-
-    /// Whether the two ranks of a pair in an allreduce each keep only half of so many bytes.
-    pub fn halves(&self, len: usize) -> bool {
-        self.is_long(len / 2)
-    }
-
     pub async fn reduce(&self, reduction: Reduction<'_>, root: usize) {
         if self.goes_round(reduction.input.len(), reduction.kernel) {
             return Box::pin(self.reduce_in_ring(reduction, Some(root))).await;

@@ -81,10 +81,6 @@ impl Team<'_> {
         }
     }
 
-    pub fn gathers_in_ring(&self, blocks: &Blocks) -> bool {
-        !self.is_few() && self.is_long(blocks.lens(self.size).sum::<usize>() / self.size)
-    }
-
     /// Hands each block round the ring, but for the rank that has them all.
     pub(super) async fn pass_round(&self, blocks: &Blocks, has_all: Option<usize>) {
         let mut round = self.round();
@@ -123,10 +119,6 @@ impl Team<'_> {
         let own = copy(&send.get(self.me), &receive.get(self.me));
         self.exchange_with(self.others(), |to| send.get(to), |from| receive.get(from)).await;
         self.note(own);
-    }
-
-    pub fn trades_by_doubling(&self, len: usize) -> bool {
-        !self.is_few() && !self.is_long(64 * len)
     }
 
     /// Those who ask for this form lack the memory for a second copy, so one block is set aside at a time.

@@ -63,10 +63,6 @@ impl Team<'_> {
         value
     }
 
-    pub fn broadcasts_in_shares(&self, len: usize) -> bool {
-        self.size > 2 && self.is_long(len / self.size)
-    }
-
     /// No rank sends the data more than twice, however many ranks there are.
     async fn broadcast_in_shares(&self, buffer: &Buffer, root: usize) {
         let whole = if self.me == root { Packed::input(buffer) } else { Packed::output(buffer) };
@@ -79,19 +75,7 @@ impl Team<'_> {
         }
     }
 
-    pub fn is_long(&self, len: usize) -> bool {
-        len >= self.settings().long
-    }
-
-    pub fn is_few(&self) -> bool {
-        self.size <= self.settings().few
-    }
-
-    pub fn bundles(&self, len: usize) -> bool {
-        !self.is_few() && !self.is_long(8 * len)
-    }
-
-    /// The length of each block, if they should travel together through a tree.
+    /// The length of each block, if they are bundled.
     fn bundled(&self, own: Option<&Buffer>, all: &Blocks, is_uniform: bool) -> Option<usize> {
         let len = own.map_or_else(|| all.get(self.me).len(), Buffer::len);
         (is_uniform && self.bundles(len)).then_some(len)

@@ -6,9 +6,8 @@ use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::Board;
 use super::lines::Lines;
-use super::moving::{even_windows, windows};
 use super::rounds::SEAT_ROOM;
-use super::stage::Layout;
+use super::stage::{Layout, even_windows, windows};
 use crate::collective::bracket::Bracket;
 use crate::collective::packed::{Bytes, Packed, Reduction, share};
 use crate::reduction::Kernel;
@@ -103,7 +102,7 @@ impl Board {
             return self.fold_round(reduction);
         }
         self.begin(audience.kind(), len);
-        for window in even_windows(len, self.piece(self.size()), unit) {
+        for window in even_windows(len, self.stage.piece(self.size()), unit) {
             let output =
                 if audience.gets_all(self.me) { reduction.output.part(window.clone()) } else { Bytes::EMPTY };
             let part = Reduction { input: reduction.input.part(window.clone()), output, ..reduction };
@@ -119,7 +118,7 @@ impl Board {
 
     /// Whether [`reduce_scatter`](Self::reduce_scatter) can take so many bytes.
     pub fn holds_whole(&self, len: usize) -> bool {
-        len <= self.piece(self.size())
+        len <= self.stage.piece(self.size())
     }
 
     pub async fn reduce_scatter(&mut self, reduction: Reduction<'_>, places: &[Range<usize>]) {

@@ -126,7 +126,7 @@ impl Turn<'_> {
         const HEAVY: usize = 16 << 10;
         let held = self.held();
         held.weight = held.weight.saturating_add(1 + len / HEAVY);
-        held.board.is_none() && held.weight > after.max(held.postponed)
+        held.weight > after.max(held.postponed)
     }
 
     /// Every rank of `node` gets the board, or none does.

@@ -1,47 +1,19 @@
 //! Data that only moves: broadcasts, long scatters, allgathers and alltoalls.
 
-use std::ops::Range;
-
-use limpid_btl::copy::LINE;
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 use smallvec::SmallVec;
 
-use super::board::{Board, CELLS};
+use super::board::{APART, Board, CELLS};
 use super::lines::Lines;
 use super::loans::Loan;
 use super::purpose::Purpose;
 use super::rounds::SEAT_ROOM;
-use super::stage::{Layout, Step};
+use super::stage::{Layout, PIECE, Step, even_windows, windows, within};
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
 use crate::collective::stores::Stores;
 use crate::collective::team::{Team, fits};
-
-/// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
-const PIECE: usize = 128 << 10;
-
-/// `0..len` in parts of at most `most`. There is always one.
-#[inline(always)]
-pub(super) fn windows(len: usize, most: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
-    let count = if len <= most { 1 } else { len.div_ceil(most) };
-    (0..count).map(move |index| index * most..len.min((index + 1) * most))
-}
-
-/// As [`windows`], cut at multiples of `unit` and nearly equal, so that their slots lie alike.
-///
-/// The last comes first. Programs go through their data forward, so its end is what the caches still hold, and
-/// its start is what they want next.
-#[inline(always)]
-pub(super) fn even_windows(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
-    let even = || len.div_ceil(len.div_ceil(most / unit * unit)).next_multiple_of(unit);
-    windows(len, if len <= most { len } else { even() }).rev()
-}
-
-/// How much of `window` lies below `len`.
-pub(super) fn within(window: &Range<usize>, len: usize) -> Range<usize> {
-    window.start.min(len)..window.end.min(len)
-}
 
 /// What a rank does in a stream.
 #[derive(Clone, Copy)]
@@ -52,16 +24,6 @@ enum Part {
 }
 
 impl Board {
-    /// The most that each of so many slots can hold.
-    #[inline]
-    pub(super) fn piece(&self, slots: usize) -> usize {
-        if slots * PIECE <= self.stage.half() {
-            PIECE
-        } else {
-            self.stage.half() / slots / (2 * LINE) * (2 * LINE)
-        }
-    }
-
     /// Whether a broadcast of `len` bytes would end without a wait or an error. An empty one never comes to the board.
     #[inline]
     pub fn can_broadcast_at_once(&mut self, len: usize, root: usize) -> bool {
@@ -175,7 +137,7 @@ impl Board {
         self.begin(Kind::Allgather, longest);
         let lines = self.lines_for_all();
         let stores = Stores::suiting(self.size(), self.size(), blocks.lens(self.size()).sum());
-        for window in even_windows(longest, self.piece(self.size()), 2 * LINE) {
+        for window in even_windows(longest, self.stage.piece(self.size()), APART) {
             let step = self.step(Layout::Swap, self.size(), window.len(), window.len());
             self.room_for::<false>(step).await;
             let part = within(&window, own.len());
@@ -195,7 +157,7 @@ impl Board {
 
     /// Among very many ranks a pair's slot is too small to be worth the steps.
     pub fn suits_alltoall(&self, len: usize) -> bool {
-        let piece = self.piece(self.size() * self.size());
+        let piece = self.stage.piece(self.size() * self.size());
         len <= 4 * piece || piece >= 4 << 10
     }
 
@@ -208,7 +170,7 @@ impl Board {
         let mut lendable =
             send.filter(|send| Loan::of(&send.get(0)).is_some() && self.suits_loans(size, size));
         self.begin(Kind::Alltoall, len);
-        for window in even_windows(len, self.piece(size * size), 2 * LINE) {
+        for window in even_windows(len, self.stage.piece(size * size), APART) {
             let step = self.step(Layout::Swap, size * size, window.len(), (size - 1) * window.len());
             self.room_for::<false>(step).await;
             if let Some(send) = lendable.take() {

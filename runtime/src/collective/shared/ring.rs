@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use super::board::Board;
 use super::combining::Audience;
-use super::moving::{even_windows, windows, within};
-use super::stage::Layout;
+use super::stage::{Layout, even_windows, windows, within};
 use crate::collective::packed::{Bytes, Reduction};
 use crate::collective::stores::{Stores, relay};
 use crate::reduction::Kernel;

@@ -1,10 +1,34 @@
-//! Where on a board's stage each step's data lies. All ranks work that out alike, so none has to be told.
+//! How data is cut into steps, and where on a board's stage each lies. All ranks work that out alike, so none has to be told.
 
 use std::ops::Range;
 
 use super::board::APART;
 
 const GRANULES: usize = 32;
+/// The most that a rank writes to a slot at once, so that it is read while still in the writer's cache.
+pub const PIECE: usize = 128 << 10;
+
+/// `0..len` in parts of at most `most`. There is always one.
+#[inline(always)]
+pub fn windows(len: usize, most: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    let count = if len <= most { 1 } else { len.div_ceil(most) };
+    (0..count).map(move |index| index * most..len.min((index + 1) * most))
+}
+
+/// As [`windows`], cut at multiples of `unit` and nearly equal, so that their slots lie alike.
+///
+/// The last comes first. Programs go through their data forward, so its end is what the caches still hold, and
+/// its start is what they want next.
+#[inline(always)]
+pub fn even_windows(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    let even = || len.div_ceil(len.div_ceil(most / unit * unit)).next_multiple_of(unit);
+    windows(len, if len <= most { len } else { even() }).rev()
+}
+
+/// How much of `window` lies below `len`.
+pub fn within(window: &Range<usize>, len: usize) -> Range<usize> {
+    window.start.min(len)..window.end.min(len)
+}
 
 /// Where on the stage a step's data goes.
 #[derive(Clone, Copy)]
@@ -74,6 +98,12 @@ impl Stage {
     #[inline(always)]
     pub fn half(&self) -> usize {
         self.granule * (GRANULES / 2)
+    }
+
+    /// The most that each of so many slots should hold.
+    #[inline]
+    pub fn piece(&self, slots: usize) -> usize {
+        if slots * PIECE <= self.half() { PIECE } else { self.half() / slots / APART * APART }
     }
 
     /// The room in each of so many slots that together take the least of the stage.
