@@ -91,6 +91,10 @@ impl Blocks {
     pub(super) fn lens(&self, count: usize) -> impl Iterator<Item = usize> + Clone {
         (0..count).map(|index| self.get(index).len())
     }
+
+    pub(super) fn mean_len(&self, count: usize) -> usize {
+        self.uniform_len().unwrap_or_else(|| self.lens(count).sum::<usize>() / count)
+    }
 }
 
 impl Default for Blocks {

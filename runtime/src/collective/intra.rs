@@ -66,6 +66,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
                     Box::pin(node.marking(Kind::Broadcast, mark).tell(len, teller)).await
                 }
                 (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
+                _ if let Collective::Allgather { receive, .. } = collective => receive.mean_len(team.size),
                 (_, len) => len,
             };
             if turn.is_board_due(len, team.settings().shared_after) {

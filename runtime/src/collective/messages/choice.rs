@@ -26,7 +26,7 @@ impl Team<'_> {
     }
 
     pub fn gathers_in_ring(&self, blocks: &Blocks) -> bool {
-        !self.is_few() && self.is_long(blocks.lens(self.size).sum::<usize>() / self.size)
+        !self.is_few() && self.is_long(blocks.mean_len(self.size))
     }
 
     pub fn trades_by_doubling(&self, len: usize) -> bool {
