@@ -150,6 +150,11 @@ pub trait Sink {
         self.deliver(from, tag, bytes)
     }
 
+    /// As [`deliver`](Self::deliver), for each fragment of a run.
+    fn deliver_run(&mut self, from: Peer, run: &mut crate::Run) -> ControlFlow<()> {
+        run.deliver(|tag, bytes| self.deliver(from, tag, bytes))
+    }
+
     fn transfer_ended(&mut self, token: Token, outcome: Outcome);
 
     fn fault(&mut self, fault: Fault);

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use limpid_btl::active_message::Table;
 use limpid_btl::copy::touch;
-use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Sink, Tag as Kind, Token, batch};
+use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Run, Sink, Tag as Kind, Token, batch};
 use limpid_telemetry::{Layer, RailProbe};
 
 use crate::bundle::LENGTH;
@@ -147,7 +147,7 @@ pub struct Arrivals<'a> {
 }
 
 impl Sink for Arrivals<'_> {
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
         // The commonest case does without the table.
         match self.whole_in_turn(from, kind, bytes, |_| true) {
@@ -158,6 +158,14 @@ impl Sink for Arrivals<'_> {
 
     fn deliver_kept(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
         self.deliver_in_order(from, kind, bytes, true)
+    }
+
+    fn deliver_run(&mut self, from: Peer, run: &mut Run) -> ControlFlow<()> {
+        satisfied(self.state.fill_in_order(from, run, self.probe))?;
+        run.deliver(
+            #[inline(always)]
+            |kind, bytes| self.deliver(from, kind, bytes),
+        )
     }
 
     fn transfer_ended(&mut self, token: Token, outcome: Outcome) {
@@ -184,14 +192,9 @@ impl Arrivals<'_> {
         bytes: &'b [u8],
         is_wanted: impl FnOnce(&Envelope) -> bool,
     ) -> Option<(Arrival, &'b [u8])> {
-        let (matching, payload) = wire::split::<Match>(bytes).filter(|_| kind == wire::EAGER)?;
-        let (endpoint, arrival) =
-            (self.state.endpoints.existing(from)?, matching.arrival(from, payload.len()));
-        if endpoint.expected != matching.sequence || endpoint.gap.is_some() || !is_wanted(&arrival.envelope) {
-            return None;
-        }
-        endpoint.expected.advance();
-        Some((arrival, payload))
+        let endpoint = self.state.endpoints.existing(from).filter(|endpoint| endpoint.gap.is_none())?;
+        let whole = wire::whole(endpoint.expected, from, kind, bytes);
+        whole.filter(|(arrival, _)| is_wanted(&arrival.envelope)).inspect(|_| endpoint.expected.advance())
     }
 
     #[inline(never)]

@@ -66,10 +66,10 @@ impl Pml {
         (receive.phase == Phase::Done).then(|| (receive.arrival, receive.buffer.len()))
     }
 
-    /// The commonest case of [`finish`](Self::finish). Any other request is left as it is.
+    /// The commonest case of [`finish`](Self::finish): a receive that had room. Any other request is left as it is.
     #[inline(always)]
     pub fn finish_received(&mut self, request: RequestId) -> Option<(Arrival, usize)> {
-        let received = self.received(request)?;
+        let received = self.received(request).filter(|(arrival, room)| arrival.len <= *room)?;
         self.state.receives.release(request.bits());
         Some(received)
     }

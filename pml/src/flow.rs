@@ -151,7 +151,12 @@ impl State {
     /// A message with that many unasked bytes was consumed as it arrived.
     #[inline(always)]
     pub(crate) fn passed_through(&mut self, peer: Peer, payload: usize) {
-        if self.endpoints.get(peer).account.owe(payload + OVERHEAD) >= self.flow.batch {
+        self.all_passed_through(peer, 1, payload);
+    }
+
+    #[inline(always)]
+    pub(crate) fn all_passed_through(&mut self, peer: Peer, messages: usize, payload: usize) {
+        if self.endpoints.get(peer).account.owe(payload + messages * OVERHEAD) >= self.flow.batch {
             self.return_credit(peer);
         }
     }

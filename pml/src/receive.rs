@@ -1,13 +1,13 @@
 //! Receives and probes, and the messages that arrive before them.
 
-use limpid_btl::Peer;
+use limpid_btl::{Peer, Run};
 use limpid_btl::copy::{short_or, take_over};
 use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
 use crate::endpoint::Control;
 use crate::pool::Handle;
-use crate::request::{Marks, Phase};
+use crate::request::{Marks, Phase, Receive};
 use crate::{Arrival, Context, Envelope, Error, Pml, Rank, RequestId, State, Tag, wire};
 
 const SHORT: usize = 16;
@@ -55,6 +55,14 @@ pub struct MessageHandle(pub u32);
 pub(crate) fn fill(buffer: &Buffer, offset: usize, bytes: &[u8]) {
     // SAFETY: the bytes are a fragment's, or the PML's own copy of one.
     unsafe { buffer.take_over(offset, bytes) };
+}
+
+impl Receive {
+    #[inline(always)]
+    fn complete(&mut self, arrival: Arrival, payload: &[u8]) {
+        (self.arrival, self.phase) = (arrival, Phase::Done);
+        fill(&self.buffer, 0, payload);
+    }
 }
 
 impl Pml {
@@ -201,13 +209,40 @@ impl State {
         };
         let is_satisfied = self.awaited == RequestId::receive(index) || self.posted.len() == 0;
         let receive = &mut self.receives.pool[index];
-        (receive.arrival, receive.phase) = (arrival, Phase::Done);
-        fill(&receive.buffer, 0, payload);
+        receive.complete(arrival, payload);
         if receive.marks != Marks::NONE {
             self.marked_match(index);
         }
         self.passed_through(arrival.peer, payload.len());
         is_satisfied
+    }
+
+    /// As [`on_eager`](Self::on_eager), for as long as each message of a run is for the oldest receive. The books
+    /// are kept once for all of them.
+    #[inline(never)]
+    pub(crate) fn fill_in_order(&mut self, from: Peer, run: &mut Run, probe: &RailProbe) -> bool {
+        let Self { endpoints, posted, receives, awaited, .. } = self;
+        let Some(endpoint) = endpoints.existing(from).filter(|endpoint| endpoint.gap.is_none()) else {
+            return false;
+        };
+        let (mut expected, mut bytes) = (endpoint.expected, 0);
+        let messages = posted.take_while(|pattern, index| {
+            let receive = &mut receives.pool[index];
+            let take = |kind, fragment: &[u8]| {
+                let (arrival, payload) = wire::whole(expected, from, kind, fragment)?;
+                let is_plain = receive.marks == Marks::NONE && *awaited != RequestId::receive(index);
+                (is_plain && pattern.accepts(&arrival.envelope)).then(|| {
+                    expected.advance();
+                    bytes += payload.len();
+                    receive.complete(arrival, payload);
+                })
+            };
+            run.next_if(take).is_some()
+        });
+        endpoint.expected = expected;
+        probe.wholes_received(messages, bytes);
+        self.all_passed_through(from, messages, bytes);
+        messages > 0 && self.posted.len() == 0
     }
 
     #[inline(always)]

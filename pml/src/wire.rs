@@ -128,6 +128,13 @@ pub struct Span {
     pub bytes: u64,
 }
 
+/// The message and its payload, if the fragment is a whole one with that sequence number.
+#[inline(always)]
+pub fn whole(sequence: Sequence, from: Peer, kind: Kind, bytes: &[u8]) -> Option<(Arrival, &[u8])> {
+    let (matching, payload) = split::<Match>(bytes).filter(|_| kind == EAGER)?;
+    (matching.sequence == sequence).then(|| (matching.arrival(from, payload.len()), payload))
+}
+
 /// Writes a header and returns the space after it.
 #[inline(always)]
 pub fn put<H: Pod>(space: &mut [u8], header: H) -> &mut [u8] {

@@ -84,7 +84,7 @@ impl Process {
         self.wake_threads();
         match reception {
             Reception::Complete(arrival) => Ok(Status::Received { arrival, room }),
-            Reception::Pending(request) => self.wait_for_receive(call, request.into()),
+            Reception::Pending(request) => self.wait_for(call, request.into()),
         }
     }
 
@@ -108,7 +108,7 @@ impl Process {
         if receive == Request::FROM_NOBODY {
             Ok(Status::FromNobody)
         } else {
-            self.wait_for_receive(call, receive)
+            self.wait_for(call, receive)
         }
     }
 

@@ -75,6 +75,14 @@ impl Request {
     pub fn message(self) -> Option<RequestId> {
         (self.0 < RequestId::BITS_LIMIT).then_some(RequestId::from_bits(self.0))
     }
+
+    #[inline(always)]
+    fn finish_plain(self, finish: impl FnOnce(RequestId) -> Option<(Arrival, usize)>) -> Option<Status> {
+        if self == Self::DONE {
+            return Some(Status::Empty);
+        }
+        finish(RequestId::from_bits(self.0)).map(|(arrival, room)| Status::Received { arrival, room })
+    }
 }
 
 impl From<RequestId> for Request {
@@ -225,15 +233,19 @@ impl Process {
         }
     }
 
-    /// The two commonest cases of [`finish`](Self::finish): a send that left inline, and a receive that has its
+    /// The two commonest cases of [`finish`](Self::finish): a send that left inline, and a receive that has its whole
     /// message. Any other request is left as it is.
     #[inline(always)]
     pub fn finish_plain(&self, request: Request) -> Option<Status> {
-        if request == Request::DONE {
-            return Some(Status::Empty);
-        }
-        let (arrival, room) = self.pml().finish_received(RequestId::from_bits(request.0))?;
-        Some(Status::Received { arrival, room })
+        request.finish_plain(|id| self.pml().finish_received(id))
+    }
+
+    /// As [`finish_plain`](Self::finish_plain), for several requests. It holds the PML until it is dropped.
+    #[inline(always)]
+    pub fn plain_finisher(&self) -> impl FnMut(Request) -> Option<Status> {
+        let mut pml = self.pml();
+        #[inline(always)]
+        move |request| request.finish_plain(|id| pml.finish_received(id))
     }
 
     /// As [`finish_plain`](Self::finish_plain), for the current start of a persistent request.
@@ -309,7 +321,7 @@ impl Process {
     }
 
     /// Waits for a request and finishes it.
-    #[inline]
+    #[inline(always)]
     pub fn wait_for(&self, call: Call, request: Request) -> Result<Status> {
         self.wait_until_ended(call, request);
         self.finish(request).unwrap_or_else(unknown)
@@ -323,13 +335,6 @@ impl Process {
         }
         self.wait_for_first(call, [request].into_iter());
         self.finish_other(request).unwrap_or_else(unknown)
-    }
-
-    /// As [`wait_for`](Self::wait_for), for a receive that nobody can cancel.
-    #[inline(always)]
-    pub(crate) fn wait_for_receive(&self, call: Call, request: Request) -> Result<Status> {
-        self.wait_until_ended(call, request);
-        self.finish_plain(request).map_or_else(unknown, Ok)
     }
 
     #[inline(always)]

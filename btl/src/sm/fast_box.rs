@@ -6,7 +6,7 @@
 //! The reader polls the place of the next header, which the writer zeroes before it publishes the record in
 //! front of it. A record that starts near the end runs on into the overhang, so none is ever split.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::header::{Form, HEADER, Header};
 use crate::copy::LINE;
@@ -96,21 +96,22 @@ impl Cursor {
         }
     }
 
-    /// Publishes the record whose payload has been written after [`at`](Self::at).
+    /// Makes way for a record, and returns its offset. Storing its header there publishes it.
     #[inline(always)]
-    pub fn publish(&mut self, words: &impl Words, header: Header, payload: usize) {
+    pub fn reserve(&mut self, words: &impl Words, payload: usize) -> usize {
         let at = self.at();
         self.pass_inline(payload);
         words.store(self.at(), 0, Relaxed);
-        words.store(at, header.0, Release);
+        at
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::Ordering::Release;
+
     use super::super::header::Sequence;
     use super::*;
-    use crate::Tag;
     use crate::words::model::Model;
 
     /// The payloads are chosen so that an old one lies where a later header will be looked for.
@@ -133,12 +134,9 @@ mod tests {
                             _ => loom::thread::yield_now(),
                         }
                     }
-                    shared.store(writer.at() + len.min(32), 100 + index as u64, Relaxed);
-                    writer.publish(
-                        &shared,
-                        Header::new(Sequence(index as u16), Tag(1), Form::Inline, len),
-                        len,
-                    );
+                    let at = writer.reserve(&shared, len);
+                    shared.store(at + len.min(32), 100 + index as u64, Relaxed);
+                    shared.store(at, Header::new(Sequence(index as u16), Form::Inline, len).0, Release);
                 }
             });
             for (index, len) in LENGTHS.into_iter().enumerate() {

@@ -36,21 +36,31 @@ pub enum Form {
 /// bits  0..16 sequence   16..24 tag   24..27 form   27 side   32..64 length
 /// ```
 /// Never zero, which stands for no message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header(pub u64);
 
 pub const HEADER: usize = size_of::<Header>();
 
 impl Header {
     #[inline]
-    pub fn new(sequence: Sequence, tag: Tag, form: Form, len: usize) -> Self {
-        Self(u64::from(sequence.0) | u64::from(tag.0) << 16 | (form as u64) << 24 | (len as u64) << 32)
+    pub fn new(sequence: Sequence, form: Form, len: usize) -> Self {
+        Self(u64::from(sequence.0) | (form as u64) << 24 | (len as u64) << 32)
     }
 
-    /// Makes the headers of a pair's two ranks differ, whatever else they hold.
+    #[inline]
+    pub fn tagged(self, tag: Tag) -> Self {
+        Self(self.0 | u64::from(tag.0) << 16)
+    }
+
+    /// Says which of a pair's two ranks wrote it.
     #[inline]
     pub fn on_side(self, side: bool) -> Self {
         Self(self.0 | u64::from(side) << 27)
+    }
+
+    #[inline]
+    pub fn side(self) -> bool {
+        self.0 >> 27 & 1 != 0
     }
 
     #[inline]
@@ -71,8 +81,8 @@ impl Header {
     /// Whether this is message `sequence`, inline and shorter than `bound`, which is a power of two.
     #[inline]
     pub fn is_inline(self, sequence: Sequence, bound: usize) -> bool {
-        self.0 & !Self::new(Sequence(0), Tag(u8::MAX), Form::Inline, bound - 1).0 == u64::from(sequence.0)
-            && self.0 & (Form::Inline as u64) << 24 != 0
+        let free = Self((bound as u64 - 1) << 32).tagged(Tag(u8::MAX));
+        self.0 & !free.0 == Self::new(sequence, Form::Inline, 0).0
     }
 
     #[inline]
@@ -91,9 +101,10 @@ impl Receipt {
         Self(u64::from(expected.0) << 32 | u64::from(position))
     }
 
+    /// How many of the messages `sent` so far have been read.
     #[inline]
-    pub fn covers(self, sequence: Sequence) -> bool {
-        sequence.is_before(Sequence((self.0 >> 32) as u16))
+    pub fn messages(self, sent: u64) -> u64 {
+        sent - u64::from((sent as u16).wrapping_sub((self.0 >> 32) as u16))
     }
 
     #[inline]

@@ -11,6 +11,7 @@ use super::fast_box::{self, Cursor};
 use super::header::{Form, HEADER, Header, Receipt, Sequence};
 use super::relay::{self, Relays};
 use super::reply_slot::{self, ReplySlot};
+use super::run::Run;
 use crate::copy::{LINE, WORTHWHILE};
 use crate::free_list::{Fragment, FreeLists};
 use crate::node::{APART, Node};
@@ -29,10 +30,18 @@ const BEFORE_BURST: u32 = 128;
 const BURST_CLAIM: u32 = 2 << 10;
 const RESTING_CLAIM: u32 = 4 << 10;
 
-#[derive(Clone, Copy)]
-pub enum Place {
-    Slot,
-    FastBox,
+/// A message that has its number and its place in the slot or the outbox, and lacks its bytes and its tag.
+#[derive(Clone, Copy, Default)]
+pub struct Record {
+    at: usize,
+    header: Header,
+}
+
+impl Record {
+    #[inline(always)]
+    pub fn bytes(self) -> usize {
+        self.at + HEADER
+    }
 }
 
 pub struct Link {
@@ -43,7 +52,8 @@ pub struct Link {
     is_lower: bool,
     pub slot: Option<ReplySlot>,
 
-    pub next: Sequence,
+    /// Messages sent so far. The low bits are the sequence.
+    pub sent: u64,
     pub outbox: Option<Cursor>,
     /// The longest payload to put in the outbox; 0 without one.
     pub inline_limit: usize,
@@ -55,10 +65,10 @@ pub struct Link {
     /// The last receipt read, and where the peer writes them.
     receipt: Receipt,
     receipt_in: usize,
-    pub in_flight: VecDeque<(Sequence, Fragment<usize>)>,
+    pub in_flight: VecDeque<(u64, Fragment<usize>)>,
     /// A small fragment that only this peer uses, and the message that is in it.
     pub reserve: usize,
-    pub in_reserve: Option<Sequence>,
+    pub in_reserve: Option<u64>,
 
     pub relays: Relays,
 
@@ -80,7 +90,7 @@ impl Link {
             fifo: node.fifo(peer),
             is_lower: me < peer,
             slot: None,
-            next: Sequence(0),
+            sent: 0,
             outbox: None,
             inline_limit: 0,
             cleared: 0,
@@ -126,65 +136,70 @@ impl Link {
         }
     }
 
-    /// Where `size` bytes can go with no fragment, as far as is known without a look at the peer's receipt.
+    /// The header of the next message, which takes its number.
     #[inline(always)]
-    pub fn ready_place(&self, size: usize) -> Option<(Place, usize)> {
-        match (&self.slot, &self.outbox) {
-            (Some(slot), _) if slot.is_mine && size <= reply_slot::LONGEST_PAYLOAD => {
-                Some((Place::Slot, slot.at + HEADER))
-            }
-            (_, Some(outbox)) if size <= self.inline_limit && self.is_cleared(outbox, size) => {
-                Some((Place::FastBox, outbox.at() + HEADER))
-            }
-            _ => None,
+    pub fn number(&mut self, form: Form, len: usize) -> Header {
+        self.sent += 1;
+        Header::new(Sequence(self.sent.wrapping_sub(1) as u16), form, len)
+    }
+
+    /// A record of `size` bytes, if a place is known without a look at the peer's receipt.
+    #[inline(always)]
+    pub fn ready_record(&mut self, base: Base, size: usize) -> Option<Record> {
+        if let Some(slot) = &mut self.slot
+            && slot.is_mine
+            && size <= reply_slot::LONGEST_PAYLOAD
+        {
+            let (at, side) = slot.give_up();
+            return Some(Record { at, header: self.number(Form::Inline, size).on_side(side) });
         }
+        let at = self.take_cleared(base, size)?;
+        Some(Record { at, header: self.number(Form::Inline, size) })
     }
 
+    /// A record of `size` bytes, if they can go with no fragment.
     #[inline(always)]
-    fn is_cleared(&self, outbox: &Cursor, payload: usize) -> bool {
-        fast_box::record_size(payload) <= self.cleared.wrapping_sub(outbox.position)
-    }
-
-    /// Where `size` bytes can go with no fragment.
-    #[inline(always)]
-    pub fn place(&mut self, base: Base, size: usize) -> Option<(Place, usize)> {
+    pub fn record(&mut self, base: Base, size: usize) -> Option<Record> {
         if size > self.inline_limit && self.outbox.is_some() || self.relays.has_one_for(size) {
             return None;
         }
-        self.ready_place(size).or_else(|| Some((Place::FastBox, self.room_for(base, size)? + HEADER)))
+        self.ready_record(base, size).or_else(|| {
+            Some(Record { at: self.clear(base, size)?, header: self.number(Form::Inline, size) })
+        })
     }
 
-    /// Sends what has been written at the last [`place`](Self::place), and returns its number.
+    /// A record that says where the bytes of a fragment are, if the outbox has room.
+    #[inline]
+    pub fn announcement(&mut self, base: Base, header: Header, bytes: usize) -> Option<Record> {
+        let record = Record { at: self.take_cleared(base, 8).or_else(|| self.clear(base, 8))?, header };
+        base.store(record.bytes(), bytes as u64, Relaxed);
+        Some(record)
+    }
+
+    /// Sends the last record, whose bytes have been written.
     #[inline(always)]
-    pub fn publish(&mut self, base: Base, place: Place, tag: Tag, size: usize) -> Sequence {
-        let sequence = self.next.take();
-        let header = Header::new(sequence, tag, Form::Inline, size);
-        match (place, &mut self.slot, &mut self.outbox) {
-            (Place::Slot, Some(slot), _) => slot.publish(&base, header),
-            (Place::FastBox, _, Some(outbox)) => outbox.publish(&base, header, size),
-            _ => unreachable!("the place exists"),
-        }
+    pub fn publish(&self, base: Base, record: Record, tag: Tag) {
+        base.store(record.at, record.header.tagged(tag).0, Release);
         self.bell.ring();
-        sequence
     }
 
-    /// Where a record with that payload can go in the outbox.
     #[inline(always)]
-    pub fn room_for(&mut self, base: Base, payload: usize) -> Option<usize> {
-        let outbox = self.outbox?;
-        (self.is_cleared(&outbox, payload) || self.clear(base, fast_box::record_size(payload)))
-            .then_some(outbox.at())
+    fn take_cleared(&mut self, base: Base, payload: usize) -> Option<usize> {
+        let outbox = self.outbox.as_mut()?;
+        (fast_box::record_size(payload) <= self.cleared.wrapping_sub(outbox.position))
+            .then(|| outbox.reserve(&base, payload))
     }
 
-    /// Finds room for a record of `size`. A short one comes here only within a burst, for which lines are
-    /// claimed ahead: the writer would otherwise wait for each in turn.
+    /// Finds room for a record. A short one comes here only within a burst, for which lines are claimed ahead: the
+    /// writer would otherwise wait for each in turn.
     #[inline(never)]
-    fn clear(&mut self, base: Base, size: u32) -> bool {
+    fn clear(&mut self, base: Base, payload: usize) -> Option<usize> {
+        let size = fast_box::record_size(payload);
         let ahead = if size <= LINE as u32 { BURST_CLAIM } else { 0 };
-        let Some((outbox, room)) = self.room(base, size.max(ahead)) else { return false };
+        let (outbox, room) = self.room(base, size.max(ahead))?;
         outbox.claim(&base, room.min(ahead));
         self.cleared = outbox.position.wrapping_add(room.min((ahead / 2).max(size + BEFORE_BURST)));
-        size <= room
+        self.take_cleared(base, payload)
     }
 
     /// The outbox and its room. The peer's receipt is read only if less than `wanted` is known of.
@@ -208,13 +223,12 @@ impl Link {
 
     /// Returns the fragments that the peer has read to their lists, and says whether it holds none now.
     pub fn reclaim(&mut self, base: Base, lists: &mut FreeLists<usize>) -> bool {
-        let receipt = Receipt(base.load(self.receipt_in, Acquire));
-        self.receipt = receipt;
-        while let Some((_, fragment)) = self.in_flight.pop_front_if(|(sequence, _)| receipt.covers(*sequence))
-        {
+        self.receipt = Receipt(base.load(self.receipt_in, Acquire));
+        let read = self.receipt.messages(self.sent);
+        while let Some((_, fragment)) = self.in_flight.pop_front_if(|(number, _)| *number < read) {
             lists.give_back(fragment);
         }
-        self.in_reserve.take_if(|sequence| receipt.covers(*sequence));
+        self.in_reserve.take_if(|number| *number < read);
         self.holds_nothing()
     }
 
@@ -247,7 +261,7 @@ impl Link {
         };
         let [stream, last] = [STREAM - 1, BURST].map(|count| Sequence(self.expected.0.wrapping_add(count)));
         while flow.is_continue() && self.expected.is_before(last) {
-            flow = self.deliver_short_records(base, last, sink);
+            flow = self.deliver_run(base, last, sink);
             if flow.is_continue() {
                 let Some(next) = self.deliver_next(base, sink) else {
                     self.has_caught_up = !self.expected.is_before(stream);
@@ -260,22 +274,15 @@ impl Link {
         Some(flow)
     }
 
-    /// The tight loop for a stream. It stops at `last`, and at whatever is not a short record in its turn.
-    #[inline(never)]
-    fn deliver_short_records(&mut self, base: Base, last: Sequence, sink: &mut dyn Sink) -> ControlFlow<()> {
-        let Some(inbox) = &mut self.inbox else { return ControlFlow::Continue(()) };
-        while self.expected != last {
-            let at = inbox.at();
-            let header = Header(base.load(at, Acquire));
-            if !header.is_inline(self.expected, WORTHWHILE) {
-                break;
-            }
-            self.expected.take();
-            inbox.pass_inline(header.len());
-            // SAFETY: the sender leaves these bytes alone until a receipt covers them.
-            sink.deliver(self.peer, header.tag(), unsafe { base.bytes(at + HEADER, header.len()) })?;
-        }
-        ControlFlow::Continue(())
+    #[inline(always)]
+    fn deliver_run(&mut self, base: Base, last: Sequence, sink: &mut dyn Sink) -> ControlFlow<()> {
+        let Some(inbox) = self.inbox.as_mut().filter(|inbox| inbox.peek(&base).is_some()) else {
+            return ControlFlow::Continue(());
+        };
+        let mut run = Run { base, inbox: *inbox, expected: self.expected, last };
+        let flow = sink.deliver_run(self.peer, &mut run);
+        (inbox.position, self.expected) = (run.inbox.position, run.expected);
+        flow
     }
 
     /// A message that is ahead of its turn stays where it is: the one before it is on its way.

@@ -8,7 +8,10 @@ mod link;
 mod module;
 mod relay;
 mod reply_slot;
+mod run;
 mod single_copy;
+
+pub use run::Run;
 
 use crate::component::Opened;
 use crate::free_list::Limits;

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use limpid_telemetry::{RailProbe, SmProbe};
 
-use super::header::{Form, HEADER, Header, Sequence};
-use super::link::{Link, Place};
+use super::header::{Form, HEADER, Header};
+use super::link::{Link, Record};
 use super::single_copy::SingleCopy;
 use super::{Settings, fifo, relay};
 use crate::copy::{LINE, SHORT};
@@ -23,8 +23,6 @@ use crate::*;
 
 const SENDER: usize = 8;
 const QUEUED_HEADER: usize = 16;
-/// Sends between two looks at the receipts. It keeps each fragment's sequence within reach of comparison.
-const SWEEP_EVERY: u16 = 4096;
 
 /// The bytes that a fragment for `size` occupies.
 pub const fn footprint(size: usize) -> usize {
@@ -39,8 +37,8 @@ const fn start_of(bytes: usize) -> usize {
 /// What the last `allocate` handed out.
 #[derive(Clone, Copy)]
 enum Path {
-    Inline(Place),
-    Fragment { bytes: usize, form: Form },
+    Inline(Record),
+    Fragment { bytes: usize, form: Form, size: usize },
 }
 
 pub struct Sm {
@@ -51,7 +49,7 @@ pub struct Sm {
     /// Peers with a fast box to this rank, and the one to poll first.
     polled: Vec<Peer>,
     turn: usize,
-    allocated: (Path, usize),
+    allocated: Path,
     lists: FreeLists<usize>,
     /// Peers that may hold fragments.
     holders: Vec<Peer>,
@@ -105,7 +103,7 @@ impl Sm {
             links: std::iter::repeat_with(|| None).take(job.size()).collect(),
             polled: Vec::new(),
             turn: 0,
-            allocated: (Path::Inline(Place::FastBox), 0),
+            allocated: Path::Inline(Record::default()),
             lists: FreeLists::new(job, &attributes, limits, supply),
             holders: Vec::new(),
             arrivals: Vec::new(),
@@ -149,7 +147,7 @@ impl Sm {
         };
         // A payload is usually whole lines behind a short header, so ending on a line aligns the payload.
         let bytes = room + size.wrapping_neg() % LINE;
-        self.allocated = (Path::Fragment { bytes, form }, size);
+        self.allocated = Path::Fragment { bytes, form, size };
         Ok(bytes)
     }
 
@@ -196,7 +194,7 @@ impl Sm {
         }
         let taken = list.take(peer);
         let link = self.link(peer);
-        let (sequence, held_nothing) = (link.next, link.holds_nothing());
+        let (sequence, held_nothing) = (link.sent, link.holds_nothing());
         let may_reserve = if purpose == Purpose::Control { link.in_reserve.is_none() } else { held_nothing };
         let at = match taken {
             Ok(fragment @ Fragment { item, .. }) => {
@@ -233,12 +231,10 @@ impl Sm {
         let Ok(at) = self.node.carve(APART + size) else { return };
         self.probe.reserved(size);
         self.probe.fast_box_opened(peer.0);
-        let header = Header::new(self.link(peer).next.take(), Tag(0), Form::FastBox, capacity);
+        let header = self.link(peer).number(Form::FastBox, capacity);
         self.enqueue(peer, at, header, at + APART);
         let inline_limit = self.settings.eager_limit;
-        let link = self.link(peer);
-        link.open_outbox(at + APART, capacity, inline_limit);
-        link.bell.ring();
+        self.link(peer).open_outbox(at + APART, capacity, inline_limit);
     }
 
     #[inline(never)]
@@ -247,26 +243,22 @@ impl Sm {
         base.store(fragment + SENDER, self.me.0.into(), Relaxed);
         base.store(fragment + QUEUED_HEADER, header.0, Relaxed);
         base.store(fragment + QUEUED_HEADER + HEADER, offset as u64, Relaxed);
-        fifo::push(&base, self.link(peer).fifo, fragment);
+        let link = self.link(peer);
+        fifo::push(&base, link.fifo, fragment);
+        link.bell.ring();
     }
 
     /// A fragment too long for the fast box is announced there, which is cheaper. The rest go through the FIFO.
     #[inline]
-    fn send_fragment(&mut self, peer: Peer, tag: Tag, bytes: usize, form: Form) -> Sequence {
-        let (base, size) = (self.base, self.allocated.1);
-        let link = self.link(peer);
-        let header = Header::new(link.next.take(), tag, form, size);
+    fn send_fragment(&mut self, peer: Peer, tag: Tag, bytes: usize, form: Form, size: usize) {
+        let (base, link) = (self.base, self.link(peer));
+        let header = link.number(form, size);
         if (size > link.inline_limit || form == Form::Relay)
-            && let Some(record) = link.room_for(base, 8)
-            && let Some(outbox) = &mut link.outbox
+            && let Some(record) = link.announcement(base, header, bytes)
         {
-            base.store(record + HEADER, bytes as u64, Relaxed);
-            outbox.publish(&base, header, 8);
-        } else {
-            self.enqueue(peer, start_of(bytes), header, bytes);
+            return link.publish(base, record, tag);
         }
-        self.link(peer).bell.ring();
-        header.sequence()
+        self.enqueue(peer, start_of(bytes), header.tagged(tag), bytes);
     }
 
     #[inline(never)]
@@ -306,10 +298,10 @@ impl Module for Sm {
     #[inline]
     fn allocate(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<&mut [u8], Refusal> {
         let base = self.base;
-        let bytes = match self.links[peer.index()].as_mut().and_then(|link| link.place(base, size)) {
-            Some((place, bytes)) => {
-                self.allocated = (Path::Inline(place), size);
-                bytes
+        let bytes = match self.links[peer.index()].as_mut().and_then(|link| link.record(base, size)) {
+            Some(record) => {
+                self.allocated = Path::Inline(record);
+                record.bytes()
             }
             None => self.allocate_fragment(peer, size, purpose)?,
         };
@@ -319,27 +311,22 @@ impl Module for Sm {
 
     #[inline]
     fn send(&mut self, peer: Peer, tag: Tag) {
-        let (base, (path, size)) = (self.base, self.allocated);
-        let sequence = match path {
-            Path::Inline(place) => self.link(peer).publish(base, place, tag, size),
-            Path::Fragment { bytes, form } => self.send_fragment(peer, tag, bytes, form),
-        };
-        if sequence.0.is_multiple_of(SWEEP_EVERY) {
-            self.sweep();
+        match (self.base, self.allocated) {
+            (base, Path::Inline(record)) => self.link(peer).publish(base, record, tag),
+            (_, Path::Fragment { bytes, form, size }) => self.send_fragment(peer, tag, bytes, form, size),
         }
     }
 
     unsafe fn send_whole(&mut self, to: Destination, header: ShortHeader, payload: *const [u8]) -> bool {
         let (base, size) = (self.base, ShortHeader::SIZE + payload.len());
-        // A short one that needs no look at the receipts calls nothing, and so saves no registers.
+        // A short one that needs no look at the receipts calls nothing, and so saves few registers.
         if payload.len() <= SHORT
             && let Some(Some(link)) = self.links.get_mut(to.peer.index())
-            && !link.next.0.is_multiple_of(SWEEP_EVERY)
-            && let Some((place, bytes)) = link.ready_place(size)
+            && let Some(record) = link.ready_record(base, size)
         {
             // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
-            unsafe { header.write_with(payload, base.pointer(bytes)) };
-            link.publish(base, place, to.tag, size);
+            unsafe { header.write_with(payload, base.pointer(record.bytes())) };
+            link.publish(base, record, to.tag);
             return true;
         }
         // SAFETY: the caller's promise.

@@ -3,7 +3,7 @@
 //! Whoever last read a message from it owns it. A reply then goes into the line that the request has just
 //! brought over, which saves a transfer between the cores. A rank that does not own it uses its fast box.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Acquire;
 
 use super::delay::pass_cycles;
 use super::header::{HEADER, Header};
@@ -24,9 +24,8 @@ const GIVEN_UP: i32 = -8 * LONGEST_DELAY;
 #[derive(Clone, Copy, Debug)]
 pub struct ReplySlot {
     pub at: usize,
+    /// A header of the other side is a message for this rank.
     side: bool,
-    /// What this rank last wrote. Anything else in the line is a message for it.
-    written: u64,
     pub is_mine: bool,
     /// This rank has not looked since it wrote.
     is_fresh: bool,
@@ -36,16 +35,16 @@ pub struct ReplySlot {
 }
 
 impl ReplySlot {
-    /// The two ranks give opposite values of `side`. Neither owns the slot until one sets `is_mine`.
+    /// The two ranks give opposite values of `side`. The one that gives `true` sets `is_mine` before it first looks.
     pub fn new(at: usize, side: bool) -> Self {
-        Self { at, side, written: 0, is_mine: false, is_fresh: false, has_missed: false, delay: 0 }
+        Self { at, side, is_mine: false, is_fresh: false, has_missed: false, delay: 0 }
     }
 
+    /// Returns where the message goes that passes the slot to the peer, and the side for its header.
     #[inline]
-    pub fn publish(&mut self, words: &impl Words, header: Header) {
-        self.written = header.on_side(self.side).0;
+    pub fn give_up(&mut self) -> (usize, bool) {
         (self.is_mine, self.is_fresh) = (false, true);
-        words.store(self.at, self.written, Release);
+        (self.at, self.side)
     }
 
     /// A look too soon after a write would take the line back before the peer has answered in it. So the first
@@ -72,22 +71,21 @@ impl ReplySlot {
         if self.is_mine {
             return None;
         }
-        let word = words.load(self.at, Acquire);
-        if word == self.written {
+        let header = Header(words.load(self.at, Acquire));
+        if header.side() == self.side {
             self.has_missed = true;
             return None;
         }
-        Some(Header(word))
+        Some(header)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::Ordering::Relaxed;
+    use std::sync::atomic::Ordering::{Relaxed, Release};
 
     use super::super::header::{Form, Sequence};
     use super::*;
-    use crate::Tag;
     use crate::words::model::Model;
 
     #[test]
@@ -97,8 +95,9 @@ mod tests {
             slot.is_mine = starts;
             for turn in 0..4 {
                 if slot.is_mine {
-                    memory.store(HEADER, turn, Relaxed);
-                    slot.publish(&memory, Header::new(Sequence(0), Tag(1), Form::Inline, 8));
+                    let (at, side) = slot.give_up();
+                    memory.store(at + HEADER, turn, Relaxed);
+                    memory.store(at, Header::new(Sequence(0), Form::Inline, 8).on_side(side).0, Release);
                 } else {
                     while slot.peek(&memory).is_none() {
                         loom::thread::yield_now();

@@ -1,10 +1,11 @@
 //! Requests.
 
+use std::convert::identity;
+
 use limpid::process::Process;
 use limpid::request::{self as inner, Status as Ending};
 
 use super::prelude::*;
-use crate::error::out_of_line;
 
 type Requests = Slice<Handle<Request>>;
 
@@ -20,27 +21,22 @@ fn report_none(status: StatusOut) -> Result {
 /// What the user's handle becomes, and how the request ended.
 type Conclusion = (Handle<Request>, Result);
 
-/// Finishes the request if it is one of the commonest kinds, and has ended.
-#[inline(always)]
-fn conclude_plain(process: &Process, handle: Handle<Request>, status: StatusOut) -> Option<Conclusion> {
-    Some((Handle::NULL, report(process.finish_plain(handle.plain()?)?, status)))
-}
-
-/// The same for a persistent request.
+/// Finishes any request, or a null one. Unless it has plainly ended, `await_it` is called first.
 #[inline(never)]
-fn conclude_start(process: &Process, handle: Handle<Request>, status: StatusOut) -> Option<Conclusion> {
-    Some((handle, report(process.finish_plain_start(handle.plain()?)?, status)))
-}
-
-/// Finishes any request that has ended or is null.
-#[inline(never)]
-fn conclude(process: &Process, handle: Handle<Request>, name: &'static str, status: StatusOut) -> Conclusion {
-    if let Some(conclusion) = conclude_start(process, handle, status) {
-        return conclusion;
+fn conclude(
+    process: &Process,
+    handle: Handle<Request>,
+    name: &'static str,
+    status: StatusOut,
+    await_it: &dyn Fn(),
+) -> Conclusion {
+    if let Some(ending) = handle.plain().and_then(|request| process.finish_plain_start(request)) {
+        return (handle, report(ending, status));
     }
     if handle == Handle::NULL {
         return (handle, report_none(status));
     }
+    await_it();
     // Once any other request is finished, another thread may give its number to a persistent one.
     let is_persistent = handle.plain().is_some_and(|request| process.is_persistent(request));
     let outcome = match handle.inner(name).map(|request| process.finish(request)) {
@@ -59,8 +55,10 @@ fn conclude(process: &Process, handle: Handle<Request>, name: &'static str, stat
 #[inline(always)]
 fn finish_one(process: &Process, request: InOut<Handle<Request>>, status: StatusOut) -> Result {
     let handle = request.get()?;
-    let (handle, result) = conclude_plain(process, handle, status)
-        .unwrap_or_else(|| conclude(process, handle, "request", status));
+    let (handle, result) = match handle.plain().and_then(|request| process.finish_plain(request)) {
+        Some(ending) => (Handle::NULL, report(ending, status)),
+        None => conclude(process, handle, "request", status, &|| ()),
+    };
     request.set(handle).and(result)
 }
 
@@ -87,43 +85,42 @@ pub fn test(request: InOut<Handle<Request>>, flag: Out<bool>, status: StatusOut)
     if has_ended { finish_one(process, request, status) } else { Ok(()) }
 }
 
-/// Finishes the request at `index`. Unless it is plain, `await_it` is called first.
-#[inline(always)]
-fn finish(
-    process: &Process,
-    requests: &Requests,
-    index: usize,
-    status: StatusOut,
-    await_it: impl Fn(usize, Requests),
-) -> Result {
-    let handle = requests.get(index)?;
-    let (handle, result) = match conclude_plain(process, handle, status) {
-        Some(conclusion) => conclusion,
-        None => conclude_start(process, handle, status).unwrap_or_else(|| {
-            await_it(index, requests.clone());
-            conclude(process, handle, ARRAY, status)
-        }),
-    };
+/// Finishes the request at `index`. Unless it has plainly ended, `await_it` is called first.
+fn finish(process: &Process, requests: &Requests, index: usize, status: StatusOut, await_it: &dyn Fn()) -> Result {
+    let (handle, result) = conclude(process, requests.get(index)?, ARRAY, status, await_it);
     requests.set(index, handle);
     result
 }
 
-/// Finishes the requests at `indices`. Only if one fails are the statuses' error fields written.
+/// Finishes the requests at `count` indices. Only if one fails are the statuses' error fields written.
 #[inline(always)]
 fn finish_each(
     caller: Caller,
     process: &Process,
     requests: &Requests,
-    indices: impl Iterator<Item = usize>,
+    (count, index_at): (usize, impl Fn(usize) -> usize),
     statuses: StatusesOut,
-    await_it: impl Fn(usize, Requests) + Copy,
+    await_it: impl Fn(usize, Requests),
 ) -> Result {
-    let mut first: Option<Error> = None;
-    for (place, index) in indices.enumerate() {
-        let result = finish(process, requests, index, statuses.at(place), await_it);
+    let (mut first, mut place) = (None, 0);
+    while place < count {
+        if first.is_none() {
+            let mut finish_plain = process.plain_finisher();
+            while let Some(ending) = requests.get(index_at(place))?.plain().and_then(&mut finish_plain) {
+                report(ending, statuses.at(place))?;
+                requests.set(index_at(place), Handle::NULL);
+                place += 1;
+                if place == count {
+                    return Ok(());
+                }
+            }
+        }
+        let (index, requests) = (index_at(place), requests.clone());
+        let result = finish(process, &requests, index, statuses.at(place), &|| await_it(index, requests.clone()));
         if result.is_err() || first.is_some() {
             first = record(caller, first, result, statuses, place);
         }
+        place += 1;
     }
     first.map_or(Ok(()), |error| Err(error.in_status()))
 }
@@ -171,13 +168,11 @@ pub fn waitall(
     let (process, requests) = (process()?, array_of_requests.first(count as usize)?);
     process.end_burst();
     let await_it = move |index, requests: Requests| {
-        out_of_line(move || {
-            if requests.get(index).is_ok_and(|handle| handle.plain().is_some() || handle.find().is_some()) {
-                process.wait_for_first(caller.name(), each(&requests, index));
-            }
-        });
+        if requests.get(index).is_ok_and(|handle| handle.plain().is_some() || handle.find().is_some()) {
+            process.wait_for_first(caller.name(), each(&requests, index));
+        }
     };
-    finish_each(caller, process, &requests, 0..requests.len(), array_of_statuses, await_it)
+    finish_each(caller, process, &requests, (requests.len(), identity), array_of_statuses, await_it)
 }
 
 pub fn testall(
@@ -191,7 +186,7 @@ pub fn testall(
     let ended = process.test_all(each(&requests, 0));
     flag.set(ended)?;
     if ended {
-        finish_each(caller, process, &requests, 0..requests.len(), array_of_statuses, |_, _| ())
+        finish_each(caller, process, &requests, (requests.len(), identity), array_of_statuses, |_, _| ())
     } else {
         Ok(())
     }
@@ -212,7 +207,7 @@ fn finish_any(
     index.set(ended.map_or(UNDEFINED_INT, |ended| ended as i32))?;
     tell(is_idle || ended.is_some())?;
     match ended {
-        Some(ended) => finish(process, &requests, ended, status, |_, _| ()),
+        Some(ended) => finish(process, &requests, ended, status, &|| ()),
         None if is_idle => report_none(status),
         None => Ok(()),
     }
@@ -254,7 +249,7 @@ fn finish_some(
     process.keep_ended(waits.then(|| caller.name()), &mut ended);
     indices.write(ended.len(), ended.iter().map(|each| each.0 as i32))?;
     outcount.set(ended.len() as i32)?;
-    finish_each(caller, process, &requests, ended.iter().map(|each| each.0), statuses, |_, _| ())
+    finish_each(caller, process, &requests, (ended.len(), |place| ended[place].0), statuses, |_, _| ())
 }
 
 pub fn waitsome(

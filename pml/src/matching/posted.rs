@@ -64,6 +64,15 @@ impl Posted {
         if self.taken + 1 == self.recent.len() { None } else { self.search(Envelope { ..*message }) }
     }
 
+    /// Removes the oldest receives for as long as `is_taken` says so, and counts them. Indexed ones are not offered.
+    #[inline(always)]
+    pub fn take_while(&mut self, mut is_taken: impl FnMut(&Envelope, u32) -> bool) -> usize {
+        let oldest = if self.indexed == 0 { &self.recent[self.taken..] } else { &[] };
+        let count = oldest.iter().take_while(|(pattern, receive)| is_taken(pattern, *receive)).count();
+        self.taken += count;
+        count
+    }
+
     #[inline(never)]
     fn take_wild(&mut self, message: Envelope) -> Option<u32> {
         let patterns = (0..SHAPES).map(|shape| message.in_shape(shape));

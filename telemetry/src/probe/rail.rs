@@ -113,9 +113,14 @@ impl RailProbe {
 
     #[inline(always)]
     pub fn whole_received(&self, bytes: usize) {
+        self.wholes_received(1, bytes);
+    }
+
+    #[inline(always)]
+    pub fn wholes_received(&self, messages: usize, bytes: usize) {
         let cells = &*self.cells;
         cells.received_bytes.add(bytes as u64);
-        cells.received_messages.increment();
+        cells.received_messages.add(messages as u64);
     }
 
     /// Once for an operation, not for each retry.
