@@ -129,6 +129,28 @@ pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize
     unsafe { std::ptr::copy_nonoverlapping(from, to, len) }
 }
 
+/// Copies with stores that go straight to memory, and are ordered before any later one. That is faster where the
+/// target cannot stay in the caches anyway, and leaves them to what is still to be read. Where `from` is shared, it
+/// `TOUCHES` its lines.
+///
+/// # Safety
+/// As for [`take_over`].
+#[inline(never)]
+pub unsafe fn stream<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize) {
+    let head = to.align_offset(LINE).min(len);
+    let mut done = head;
+    // SAFETY: the caller's promise; the processor has AVX2, and the middle part is whole lines of the target.
+    unsafe {
+        std::ptr::copy_nonoverlapping(from, to, head);
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            done += (len - head) / LINE * LINE;
+            x86::stream::<TOUCHES>(from.add(head), to.add(head), done - head);
+        }
+        std::ptr::copy_nonoverlapping(from.add(done), to.add(done), len - done);
+    }
+}
+
 /// Writes a byte of each line that has just been read back to its place.
 ///
 /// # Safety
@@ -165,7 +187,7 @@ pub fn prefetch(byte: *const u8) {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
+    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256};
 
     use super::{LINE, PAGE, prefetch};
 
@@ -226,6 +248,25 @@ mod x86 {
         (start..len - LINE).step_by(LINE).for_each(line);
         line(len - LINE);
     }
+
+    /// # Safety
+    /// As for [`stream`](super::stream), with a target of whole lines.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn stream<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize) {
+        let touches = TOUCHES && favours_writers();
+        for line in (0..len).step_by(LINE) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                for at in [line, line + LINE / 2] {
+                    _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+                }
+                if touches {
+                    rewrite(from.add(line));
+                }
+            }
+        }
+        _mm_sfence();
+    }
 }
 
 #[cfg(test)]
@@ -237,7 +278,7 @@ mod tests {
         let pattern: Vec<u8> = (0..34_000).map(|at| (at % 251 + 1) as u8).collect();
         // SAFETY: as for the calls below.
         let in_lanes = |from, to, len| unsafe { pull::<false>(from, to, len, true) };
-        for copy in [hand_over, take_over, in_lanes] {
+        for copy in [hand_over, take_over, in_lanes, stream::<true>] {
             let long = (4000..33_000).step_by(277);
             let lengths = (0..70).chain(380..600).chain(2040..2120).chain(long);
             for (len, shift) in lengths.flat_map(|len| [0, 1, 33, 63].map(|by| (len, by))) {

@@ -133,7 +133,7 @@ impl State {
         let Some(index) = self.receives.moving(receive) else { return };
         let (buffer, Fragment { bytes, probe, is_kept, .. }) = (&self.receives.pool[index].buffer, payload);
         // SAFETY: fragments lie in writable memory.
-        unsafe { buffer.take_chunk(offset, bytes, is_kept) };
+        unsafe { buffer.take_chunk(offset, bytes, is_kept, self.incoming) };
         self.count_received(index, bytes.len(), probe);
     }
 }

@@ -84,6 +84,9 @@ impl State {
         let (Arrival { peer, envelope, len, .. }, inflow) = (receive.arrival, &mut receive.inflow);
         if inflow.flags & wire::WANTS_ACK != 0 {
             inflow.flags &= !(wire::WANTS_ACK | wire::HELD);
+            // A message that came whole before its match has ended already.
+            inflow.is_incoming = receive.phase == Phase::Moving;
+            self.incoming += if inflow.is_incoming { len } else { 0 };
             let id = MessageId { from: peer.0, to: self.me.0, sequence: inflow.sequence.0 };
             inflow.span = self.flow.probe.rendezvous(Side::Receive, id, envelope.tag.0 as i32, len);
             self.endpoints.control(peer, Control::Ack(Ack { send: inflow.send, receive: handle }));
@@ -103,6 +106,9 @@ impl State {
         }
         receive.phase = Phase::Done;
         inflow.span = Default::default();
+        if std::mem::take(&mut inflow.is_incoming) {
+            self.incoming -= receive.arrival.len;
+        }
         if !inflow.keys.is_empty() {
             self.withdrawn.append(&mut inflow.keys);
         }

@@ -102,6 +102,8 @@ struct State {
     messages: Pool<receive::Message>,
     /// How many of them may lack bytes.
     stand_ins: usize,
+    /// The lengths of the messages that have been asked for and are not yet whole.
+    incoming: usize,
     spares: Spares,
     flow: flow::Flow,
     sends: request::Sends,
@@ -145,6 +147,7 @@ impl Pml {
             unexpected: Default::default(),
             messages: Pool::default(),
             stand_ins: 0,
+            incoming: 0,
             spares: Spares::new(most_stored),
             flow,
             sends: request::Sends::new(rails.len(), settings.request_cache_size),

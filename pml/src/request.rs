@@ -176,6 +176,8 @@ pub struct Inflow {
     /// The rail and key under which the sender's buffer can be read.
     pub exposure: Option<(usize, RemoteKey)>,
     pub is_getting: bool,
+    /// It counts among the bytes that the rank has asked for.
+    pub is_incoming: bool,
     /// The rails and keys under which the sender may put.
     pub keys: Vec<(usize, RemoteKey)>,
     /// A stand-in's memory.

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use limpid_btl::copy::{WORTHWHILE, foresee, hand_over, pull, short_or, take_over, touch};
+use limpid_btl::copy::{WORTHWHILE, foresee, hand_over, pull, short_or, stream, take_over, touch};
 
 use super::copy::{self, Direction, Pack, Unpack};
 use super::plan::Plan;
@@ -12,6 +12,8 @@ use super::{Datatype, Kind};
 
 /// A longer stream and its fragments together outgrow a core's own cache.
 const CACHED: usize = 512 << 10;
+/// More bytes than this, and their source, outgrow a rank's share of the last-level cache.
+const STREAMED: usize = 8 << 20;
 
 /// A caller's memory, seen as a stream of packed bytes that can be read or written at any offset.
 #[derive(Clone, Debug)]
@@ -161,19 +163,24 @@ impl Buffer {
         }
     }
 
-    /// As [`Self::take_over`], for one of several chunks. The fragment needs no touching if it `is_kept`.
+    /// As [`Self::take_over`], for one of several chunks. The fragment needs no touching if it `is_kept`. With this
+    /// stream, so many bytes are `incoming`.
     ///
     /// # Safety
     /// As for [`Self::take_over`].
     #[inline]
-    pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool) {
+    pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool, incoming: usize) {
         let (len, is_cached) = (from.len().min(self.len.saturating_sub(offset)), self.len <= CACHED);
+        let is_streamed = !is_cached && incoming > STREAMED;
         self.foresee(offset + len, len);
+        let target = self.contiguous().filter(|_| len > 0).map(|start| start.wrapping_add(offset));
         // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
         unsafe {
-            match (self.contiguous().filter(|_| len > 0), is_kept) {
-                (Some(start), true) => pull::<false>(from.as_ptr(), start.add(offset), len, is_cached),
-                (Some(start), false) => pull::<true>(from.as_ptr(), start.add(offset), len, is_cached),
+            match (target, is_kept) {
+                (Some(to), true) if is_streamed => stream::<false>(from.as_ptr(), to, len),
+                (Some(to), false) if is_streamed => stream::<true>(from.as_ptr(), to, len),
+                (Some(to), true) => pull::<false>(from.as_ptr(), to, len, is_cached),
+                (Some(to), false) => pull::<true>(from.as_ptr(), to, len, is_cached),
                 (None, true) if len > 0 => self.unpack_raw(offset, from.as_ptr(), len),
                 (None, _) => self.take_over(offset, from),
             }

@@ -1,7 +1,7 @@
 //! Writing a collective's results. Where they cannot stay in the caches anyway, stores that go straight to memory
 //! are twice as fast, and leave the caches to the data that is still to be read.
 
-use limpid_btl::copy::{LINE, touch};
+use limpid_btl::copy::{self, LINE};
 use limpid_pml::datatype::Buffer;
 
 use super::packed::Bytes;
@@ -69,44 +69,11 @@ impl Stores {
     }
 }
 
-/// Copies between bytes that lie apart, with stores that go straight to memory and are ordered before any later one.
-/// With `TAKES_OVER`, `from` is shared memory, whose lines are [`touch`]ed.
-#[inline(never)]
+/// As [`copy::stream`], between equally many bytes that lie apart.
+#[inline(always)]
 pub(super) fn stream<const TAKES_OVER: bool>(from: Bytes, into: Bytes) {
-    let head = into.start().align_offset(LINE).min(into.len());
-    let lines = head..head + (into.len() - head) / LINE * LINE;
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx") {
-        for end in [0..head, lines.end..into.len()] {
-            into.part(end.clone()).copy_from(from.part(end));
-        }
-        // SAFETY: the processor has AVX, and these are whole lines of `into`.
-        return unsafe { stream_lines::<TAKES_OVER>(from.part(lines.clone()), into.part(lines)) };
-    }
-    into.copy_from(from)
-}
-
-/// # Safety
-/// The two are equally long, and `into` is made of whole cache lines.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-unsafe fn stream_lines<const TAKES_OVER: bool>(from: Bytes, into: Bytes) {
-    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-    for line in (0..into.len()).step_by(LINE) {
-        // SAFETY: the caller's promise, and the one made to `Bytes::new`. Shared lines are mapped for writing.
-        unsafe {
-            for at in [line, line + LINE / 2] {
-                _mm256_stream_si256(
-                    into.start().add(at).cast(),
-                    _mm256_loadu_si256(from.start().add(at).cast()),
-                );
-            }
-            if TAKES_OVER {
-                touch(from.start().add(line), 1);
-            }
-        }
-    }
-    _mm_sfence();
+    // SAFETY: the promise made to `Bytes::new`. Shared lines are mapped for writing.
+    unsafe { copy::stream::<TAKES_OVER>(from.start(), into.start(), from.len().min(into.len())) }
 }
 
 /// Empties the start of `shared` into `out`, and fills it again from `next`, a line at a time. All lie apart.
@@ -134,29 +101,6 @@ unsafe fn relay_lines(next: Bytes, shared: Bytes, out: Bytes) {
             let [next, shared, out] = [next, shared, out].map(|bytes| bytes.start().add(at).cast());
             _mm256_storeu_si256(out, _mm256_loadu_si256(shared));
             _mm256_storeu_si256(shared, _mm256_loadu_si256(next));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stream_is_exact_at_every_length_and_alignment() {
-        let pattern: Vec<u8> = (0..300).map(|at| (at % 251 + 1) as u8).collect();
-        for (len, shift) in (0..290).flat_map(|len| (0..LINE).map(move |shift| (len, shift))) {
-            let (mut from, mut into) = (pattern.clone(), vec![0; len + 2 * LINE]);
-            // SAFETY: both ranges are inside their vectors, which outlive the copy.
-            unsafe {
-                stream::<true>(
-                    Bytes::new(from[7..].as_mut_ptr(), len),
-                    Bytes::new(into[shift..].as_mut_ptr(), len),
-                )
-            };
-            assert_eq!(into[shift..][..len], pattern[7..][..len]);
-            assert!(into[..shift].iter().chain(&into[shift + len..]).all(|&byte| byte == 0));
-            assert_eq!(from, pattern);
         }
     }
 }
