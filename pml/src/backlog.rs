@@ -61,6 +61,9 @@ impl Pml {
             } else if !self.advance_bulk(index)? {
                 self.park(index);
                 break;
+            } else if self.state.sends[index].may_meet_receiver() {
+                (*moved, self.state.has_paused) = (true, true);
+                break;
             }
             *moved = true;
         }

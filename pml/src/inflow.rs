@@ -31,7 +31,7 @@ impl State {
         let (inflow, flags) = (&mut *receive.inflow, start.flags);
         // The other fields were blank again when the record's last message ended.
         (inflow.received, inflow.sequence, inflow.send) = (0, start.matching.sequence, start.send);
-        (inflow.flags, inflow.exposure) = (flags, exposure);
+        (inflow.flags, inflow.exposure, inflow.got) = (flags, exposure, 0);
         self.endpoints.get(peer).assembly = (handle, 0);
         if posted.is_some() {
             if receive.marks != Marks::NONE {
@@ -95,10 +95,12 @@ impl State {
 
     #[inline]
     pub(crate) fn count_received(&mut self, index: u32, bytes: usize, probe: &RailProbe) {
-        probe.received(bytes);
         self.quiet_since = None;
         let receive = &mut self.receives.pool[index];
         let inflow = &mut receive.inflow;
+        // Where the sender's bytes meet those that the receiver got, some come twice.
+        let bytes = bytes.min(receive.arrival.len - inflow.received);
+        probe.received(bytes);
         inflow.received += bytes;
         inflow.span.carried(probe, bytes);
         if inflow.received < receive.arrival.len || inflow.is_getting {

@@ -96,7 +96,7 @@ struct State {
     posted: matching::Posted,
     /// The request that the rank is blocked on.
     awaited: RequestId,
-    /// A rail was told to stop delivering only so that the peer is answered first.
+    /// Delivering or sending stopped only to give the other its turn.
     has_paused: bool,
     unexpected: matching::Unexpected,
     messages: Pool<receive::Message>,

@@ -11,12 +11,18 @@ use crate::fallback::{Lane, Size};
 use crate::part::{Head, Part};
 use crate::pool::Handle;
 use crate::rail::Rail;
-use crate::request::{Phase, Send};
+use crate::request::{Phase, Receive, Send};
 use crate::wire::{self, Ack, Span};
-use crate::{Pml, RequestId, State};
+use crate::{Arrival, Pml, RequestId, State};
 
 /// A receiver that has heard nothing for this long takes the sender to be away, and gets the bytes itself.
 pub const TAKEOVER_DELAY: Duration = Duration::from_micros(100);
+/// One core cannot read a message of this length from memory as fast as another core writes it. So a receiver that has
+/// been idle for a moment gets a slice itself, from the end, unless the sender is about to reach that.
+pub const SHARED_COPY: usize = 2 << 20;
+const IDLE_MOMENT: Duration = Duration::from_nanos(500);
+const SLICE: usize = 128 << 10;
+const LEAST_LEFT: usize = 3 * SLICE;
 
 /// What a transfer in flight is for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,7 +38,15 @@ pub enum Errand {
     },
     Get {
         receive: u32,
+        bytes: usize,
     },
+}
+
+impl Send {
+    /// Whether the receiver may be getting the rest, so that a look for its FIN could spare the next chunk.
+    pub(crate) fn may_meet_receiver(&self) -> bool {
+        self.exposure.is_some() && (SHARED_COPY / 2..self.buffer.len()).contains(&self.sent)
+    }
 }
 
 impl Pml {
@@ -99,32 +113,33 @@ impl Pml {
         &inflow.keys
     }
 
-    /// Gets the rest of one message whose sender has gone quiet.
+    /// Gets bytes of the oldest exposed message, from its end: all that are missing if its sender has gone quiet.
     pub(crate) fn take_over(&mut self) {
         let State { receives, exposed, quiet_since, errands, clock, .. } = &mut self.state;
         let now = clock();
-        if now.saturating_sub(*quiet_since.get_or_insert(now)) < TAKEOVER_DELAY {
-            return;
-        }
-        let Some(index) = exposed.front().and_then(|&first| receives.pool.resolve(first)) else {
+        let quiet = now.saturating_sub(*quiet_since.get_or_insert(now));
+        let Some(index) = exposed.front().and_then(|&first| receives.moving(first)) else {
             exposed.pop_front();
             return;
         };
-        let receive = &mut receives.pool[index];
-        let (peer, inflow) = (receive.arrival.peer, &mut receive.inflow);
-        if let (Some((rail, key)), Some(start), Phase::Moving) =
-            (inflow.exposure, receive.buffer.contiguous(), receive.phase)
+        let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } = receives.pool[index];
+        let missing = len - inflow.received;
+        let (is_away, is_shared) = (quiet >= TAKEOVER_DELAY, len >= SHARED_COPY && missing >= LEAST_LEFT);
+        if inflow.is_getting || !(is_away || is_shared && quiet >= IDLE_MOMENT) {
+            return;
+        }
+        let bytes = if is_away { missing } else { SLICE };
+        if let (Some((rail, key)), Some(start)) = (inflow.exposure, buffer.contiguous())
             && self.rails[rail].module.accepts(peer, &key)
         {
-            // The sender has one rail, so what has arrived is the front of the message.
-            let offset = inflow.received;
-            let rest = slice_from_raw_parts_mut(start.wrapping_add(offset), receive.arrival.len - offset);
-            let token = errands.take();
-            errands[token] = Errand::Get { receive: index };
+            // The sender has one rail, so its own bytes fill the message from the front.
+            let offset = len - inflow.got - bytes;
+            let (token, part) = (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(offset), bytes));
+            errands[token] = Errand::Get { receive: index, bytes };
             let module = &mut self.rails[rail].module;
             // SAFETY: the receive does not end while it is getting.
-            match unsafe { module.transfer(peer, Transfer::Get { key, offset }, rest, Token(token.into())) } {
-                Ok(()) => inflow.is_getting = true,
+            match unsafe { module.transfer(peer, Transfer::Get { key, offset }, part, Token(token.into())) } {
+                Ok(()) => return inflow.is_getting = true,
                 Err(refusal) => {
                     errands.release(token);
                     if refusal != Refusal::Unreachable {
@@ -213,11 +228,13 @@ impl State {
         let errand = self.errands[token.0 as u32];
         self.errands.release(token.0 as u32);
         match errand {
-            Errand::Get { receive: index } => {
-                let receive = &mut self.receives.pool[index];
-                receive.inflow.is_getting = false;
-                let rest = receive.arrival.len - receive.inflow.received;
-                self.count_received(index, if outcome == Outcome::Done { rest } else { 0 }, probe);
+            Errand::Get { receive: index, bytes } => {
+                let (inflow, bytes) = (&mut self.receives.pool[index].inflow, if outcome == Outcome::Done { bytes } else { 0 });
+                (inflow.is_getting, inflow.got) = (false, inflow.got + bytes);
+                if outcome == Outcome::Denied {
+                    self.exposed.retain(|handle| handle.index != index);
+                }
+                self.count_received(index, bytes, probe);
             }
             Errand::Send { send: index } | Errand::Put { send: index, .. } => {
                 let send = &mut self.sends[index];

@@ -175,7 +175,9 @@ pub struct Inflow {
     pub flags: u32,
     /// The rail and key under which the sender's buffer can be read.
     pub exposure: Option<(usize, RemoteKey)>,
+    /// Whether the receiver is reading there, and how many bytes at the end it has read.
     pub is_getting: bool,
+    pub got: usize,
     /// It counts among the bytes that the rank has asked for.
     pub is_incoming: bool,
     /// The rails and keys under which the sender may put.

@@ -8,6 +8,7 @@ use crate::datatype::Buffer;
 use crate::fallback::{Lane, Size};
 use crate::part::{Head, Part};
 use crate::rail::Rail;
+use crate::rendezvous::SHARED_COPY;
 use crate::request::{Cargo, Phase, Send};
 use crate::wire::{self, Match, Sequence, Start};
 use crate::{Envelope, Error, Pml, Replies, RequestId, State};
@@ -362,10 +363,11 @@ impl Send {
             | flag(self.exposure.is_some(), wire::EXPOSED)
     }
 
-    /// Lets the receiver get the bytes itself, should this rank not be there to send them.
+    /// Lets the receiver get bytes itself, should this rank not be there to send them, or be too slow.
     fn expose(&mut self, rail: &mut Rail, index: usize) {
         let abilities = rail.attributes.abilities;
-        let is_useful = self.is_unattended && abilities.get && !abilities.put && self.exposure.is_none();
+        let needs_help = self.is_unattended || self.buffer.len() >= SHARED_COPY;
+        let is_useful = needs_help && abilities.get && !abilities.put && self.exposure.is_none();
         let Some(start) = self.buffer.contiguous().filter(|_| is_useful) else { return };
         let bytes = std::ptr::slice_from_raw_parts_mut(start, self.buffer.len());
         // SAFETY: the send does not end before its exposure is withdrawn.

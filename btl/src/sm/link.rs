@@ -23,7 +23,7 @@ const BURST: u16 = 256;
 /// So many messages in one poll make a stream. Its reader gives the writer a head start of some cycles, since on its
 /// heels it would take each line away half written.
 const STREAM: u16 = 4;
-const HEAD_START: i32 = 600;
+const HEAD_START: i32 = 400;
 /// Short records make a burst once they have filled this many bytes with no idle poll between them.
 const BEFORE_BURST: u32 = 128;
 /// The most bytes of a fast box that are claimed ahead, in a burst and by an idle poll.

@@ -37,7 +37,7 @@ crate::parameters! {
         fbox_threshold: usize = 16, Count(1..=1 << 30);
         /// Fast boxes that may lead to one rank.
         fbox_max: usize = 32, Count(0..=1024);
-        /// Whether a receiver may read a long message straight from a sender that is away computing.
+        /// Whether a receiver may read a long message straight from its sender: all if that is away, and part if it is slow.
         single_copy: bool = true, Flag;
     }
 }
