@@ -84,8 +84,11 @@ impl Module for Loopback {
     fn progress(&mut self, sink: &mut dyn Sink) -> bool {
         let has_work = !self.queue.is_empty();
         while let Some((fragment, size, tag)) = self.queue.pop_front() {
-            let deliver = if fragment.list == List::Max { Sink::deliver_kept } else { Sink::deliver };
-            let _ = deliver(sink, self.me, tag, &fragment.item[..size]);
+            let bytes = &fragment.item[..size];
+            let _ = match fragment.list {
+                List::Max => sink.deliver_kept(self.me, tag, bytes, &mut None),
+                _ => sink.deliver(self.me, tag, bytes),
+            };
             self.lists.give_back(fragment);
         }
         has_work

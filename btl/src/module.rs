@@ -6,7 +6,7 @@ use std::time::Duration;
 
 pub use limpid_telemetry::List;
 
-use crate::Tag;
+use crate::{Relay, Run, Tag};
 
 /// A process of the job, by its rank in the world.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -146,12 +146,19 @@ pub trait Sink {
     fn deliver(&mut self, from: Peer, tag: Tag, bytes: &[u8]) -> ControlFlow<()>;
 
     /// As [`deliver`](Self::deliver), for bytes that need no touching, since this rank will write them next.
-    fn deliver_kept(&mut self, from: Peer, tag: Tag, bytes: &[u8]) -> ControlFlow<()> {
+    /// A sink that takes the `relay` may read them later, and then gives it to [`Module::take_back`].
+    fn deliver_kept(
+        &mut self,
+        from: Peer,
+        tag: Tag,
+        bytes: &[u8],
+        _relay: &mut Option<Relay>,
+    ) -> ControlFlow<()> {
         self.deliver(from, tag, bytes)
     }
 
     /// As [`deliver`](Self::deliver), for each fragment of a run.
-    fn deliver_run(&mut self, from: Peer, run: &mut crate::Run) -> ControlFlow<()> {
+    fn deliver_run(&mut self, from: Peer, run: &mut Run) -> ControlFlow<()> {
         run.deliver(|tag, bytes| self.deliver(from, tag, bytes))
     }
 
@@ -261,6 +268,9 @@ pub trait Module: Send {
     fn is_idle(&mut self) -> bool {
         false
     }
+
+    /// Ends a sink's use of a relay that came from `peer`.
+    fn take_back(&mut self, _peer: Peer, _relay: Relay) {}
 
     /// Lets `peer` put into or get from `buffer`, as the module's abilities allow.
     ///

@@ -1,15 +1,17 @@
 //! Puts what the rails deliver back in order, and hands it to its tag's handler.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use limpid_btl::active_message::Table;
 use limpid_btl::copy::touch;
-use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Run, Sink, Tag as Kind, Token, batch};
+use limpid_btl::{Fault, Outcome, Peer, Relay, RemoteKey, Run, Sink, Tag as Kind, Token, batch};
 use limpid_telemetry::{Layer, RailProbe};
 
 use crate::bundle::LENGTH;
 use crate::endpoint::{Early, Endpoint};
 use crate::pool::Handle;
+use crate::request::Receive;
 use crate::wire::{self, Cancel, Match, Sequence, Span, Start};
 use crate::{Arrival, Envelope, Replies, State};
 
@@ -22,14 +24,16 @@ pub enum Handler {
     Foreign(ActiveHandler),
 }
 
+/// `Some` for bytes that need no touching, with the relay that they lie in, if any. See [`Sink::deliver_kept`].
+type Kept<'a> = Option<&'a Cell<Option<Relay>>>;
+
 #[derive(Clone, Copy)]
 pub struct Fragment<'a> {
     from: Peer,
     rail: usize,
     probe: &'a RailProbe,
     bytes: &'a [u8],
-    /// See [`Sink::deliver_kept`].
-    is_kept: bool,
+    kept: Kept<'a>,
 }
 
 pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
@@ -131,9 +135,19 @@ impl State {
     #[inline(always)]
     fn on_bytes(&mut self, receive: Handle, offset: usize, payload: Fragment<'_>) {
         let Some(index) = self.receives.moving(receive) else { return };
-        let (buffer, Fragment { bytes, probe, is_kept, .. }) = (&self.receives.pool[index].buffer, payload);
-        // SAFETY: fragments lie in writable memory.
-        unsafe { buffer.take_chunk(offset, bytes, is_kept, self.incoming) };
+        let (Receive { buffer, inflow, .. }, Fragment { bytes, rail, probe, kept, .. }) =
+            (&mut self.receives.pool[index], payload);
+        if inflow.is_stand_in {
+            // A message that may yet be cancelled is copied, since a handler cannot give a relay back.
+            let offer = kept.filter(|_| inflow.flags & wire::WANTS_ACK == 0);
+            let relay = offer.and_then(Cell::get).map(|relay| (rail, relay));
+            if inflow.hoard.keep(offset, bytes, relay, &mut self.spares) {
+                offer.map(Cell::take);
+            }
+        } else {
+            // SAFETY: fragments lie in writable memory.
+            unsafe { buffer.take_chunk(offset, bytes, kept.is_some(), self.incoming.most) };
+        }
         self.count_received(index, bytes.len(), probe);
     }
 }
@@ -152,12 +166,18 @@ impl Sink for Arrivals<'_> {
         // The commonest case does without the table.
         match self.whole_in_turn(from, kind, bytes, |_| true) {
             Some((arrival, payload)) => satisfied(self.state.on_eager(arrival, payload, self.probe)),
-            None => self.deliver_in_order(from, kind, bytes, false),
+            None => self.deliver_in_order(from, kind, bytes, None),
         }
     }
 
-    fn deliver_kept(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
-        self.deliver_in_order(from, kind, bytes, true)
+    fn deliver_kept(
+        &mut self,
+        from: Peer,
+        kind: Kind,
+        bytes: &[u8],
+        relay: &mut Option<Relay>,
+    ) -> ControlFlow<()> {
+        self.deliver_in_order(from, kind, bytes, Some(Cell::from_mut(relay)))
     }
 
     fn deliver_run(&mut self, from: Peer, run: &mut Run) -> ControlFlow<()> {
@@ -198,8 +218,8 @@ impl Arrivals<'_> {
     }
 
     #[inline(never)]
-    fn deliver_in_order(&mut self, from: Peer, kind: Kind, bytes: &[u8], is_kept: bool) -> ControlFlow<()> {
-        let fragment = Fragment { from, rail: self.rail, probe: self.probe, bytes, is_kept };
+    fn deliver_in_order(&mut self, from: Peer, kind: Kind, bytes: &[u8], kept: Kept<'_>) -> ControlFlow<()> {
+        let fragment = Fragment { from, rail: self.rail, probe: self.probe, bytes, kept };
         match wire::split::<Sequence>(bytes).filter(|_| wire::is_sequenced(kind)) {
             None if kind == wire::BUNDLE => self.deliver_bundle(from, bytes),
             None => self.dispatch(kind, fragment),
@@ -254,7 +274,10 @@ impl Arrivals<'_> {
             let Some(Early { rail, kind, bytes }) = endpoint.early.remove(&endpoint.expected) else { return };
             endpoint.expected.advance();
             let probes = self.state.probes.clone();
-            self.dispatch(kind, Fragment { from, rail, probe: &probes[rail], bytes: &bytes, is_kept: true });
+            self.dispatch(
+                kind,
+                Fragment { from, rail, probe: &probes[rail], bytes: &bytes, kept: Some(&Cell::default()) },
+            );
             self.state.spares.give_back(bytes);
         }
     }

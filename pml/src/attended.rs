@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use limpid_btl::{Fault, Outcome, Peer, Sink, Tag as Kind, Token};
+use limpid_btl::{Fault, Outcome, Peer, Relay, Sink, Tag as Kind, Token};
 
 use crate::arrival::Arrivals;
 use crate::datatype::Buffer;
@@ -129,8 +129,14 @@ impl Sink for Lookout<'_> {
         ControlFlow::Break(())
     }
 
-    fn deliver_kept(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
-        self.stand_down().deliver_kept(from, kind, bytes)
+    fn deliver_kept(
+        &mut self,
+        from: Peer,
+        kind: Kind,
+        bytes: &[u8],
+        relay: &mut Option<Relay>,
+    ) -> ControlFlow<()> {
+        self.stand_down().deliver_kept(from, kind, bytes, relay)
     }
 
     fn transfer_ended(&mut self, token: Token, outcome: Outcome) {

@@ -5,9 +5,24 @@ use limpid_telemetry::{MessageId, RailProbe, Side};
 
 use crate::datatype::Buffer;
 use crate::endpoint::Control;
-use crate::request::{Marks, Phase};
+use crate::request::{Marks, Phase, Receive};
 use crate::wire::{self, Ack, Start};
 use crate::{Arrival, State};
+
+/// The messages that a rank has asked for and that are not yet whole.
+#[derive(Default)]
+pub struct Incoming {
+    bytes: usize,
+    /// The most bytes that they have had since there were none.
+    pub most: usize,
+}
+
+impl Incoming {
+    fn add(&mut self, len: usize) {
+        self.most = if self.bytes == 0 { len } else { self.most.max(self.bytes + len) };
+        self.bytes += len;
+    }
+}
 
 impl State {
     pub(crate) fn on_start(
@@ -42,7 +57,8 @@ impl State {
                 self.matched(index);
             }
         } else {
-            self.stage(index, unasked);
+            (inflow.is_stand_in, inflow.was_probed) = (true, false);
+            inflow.hoard.expect(unasked);
             self.keep_stand_in(arrival, unasked, index);
         }
         if flags & wire::NO_CREDIT != 0 {
@@ -50,19 +66,10 @@ impl State {
         }
     }
 
-    /// Gives a stand-in room for `len` bytes.
-    fn stage(&mut self, index: u32, len: usize) {
-        let receive = &mut self.receives.pool[index];
-        let inflow = &mut receive.inflow;
-        (inflow.staging, inflow.is_stand_in, inflow.was_probed) = (self.spares.take(len), true, false);
-        // SAFETY: the buffer is replaced before the staging memory is given back.
-        receive.buffer = unsafe { Buffer::bytes(inflow.staging.as_mut_ptr(), len) };
-    }
-
     /// Asks for a payload that its sender holds for want of credit.
     pub(crate) fn fetch(&mut self, index: u32) -> Arrival {
-        let arrival = self.receives.pool[index].arrival;
-        self.stage(index, arrival.len);
+        let Receive { arrival, ref mut inflow, .. } = self.receives.pool[index];
+        inflow.hoard.expect(arrival.len);
         self.acknowledge(index);
         arrival
     }
@@ -86,7 +93,7 @@ impl State {
             inflow.flags &= !(wire::WANTS_ACK | wire::HELD);
             // A message that came whole before its match has ended already.
             inflow.is_incoming = receive.phase == Phase::Moving;
-            self.incoming += if inflow.is_incoming { len } else { 0 };
+            self.incoming.add(if inflow.is_incoming { len } else { 0 });
             let id = MessageId { from: peer.0, to: self.me.0, sequence: inflow.sequence.0 };
             inflow.span = self.flow.probe.rendezvous(Side::Receive, id, envelope.tag.0 as i32, len);
             self.endpoints.control(peer, Control::Ack(Ack { send: inflow.send, receive: handle }));
@@ -109,7 +116,7 @@ impl State {
         receive.phase = Phase::Done;
         inflow.span = Default::default();
         if std::mem::take(&mut inflow.is_incoming) {
-            self.incoming -= receive.arrival.len;
+            self.incoming.bytes -= receive.arrival.len;
         }
         if !inflow.keys.is_empty() {
             self.withdrawn.append(&mut inflow.keys);

@@ -28,6 +28,7 @@ mod replies;
 mod request;
 mod send;
 mod shortcut;
+mod stand_in;
 mod wire;
 
 use std::collections::VecDeque;
@@ -102,8 +103,7 @@ struct State {
     messages: Pool<receive::Message>,
     /// How many of them may lack bytes.
     stand_ins: usize,
-    /// The lengths of the messages that have been asked for and are not yet whole.
-    incoming: usize,
+    incoming: inflow::Incoming,
     spares: Spares,
     flow: flow::Flow,
     sends: request::Sends,
@@ -147,7 +147,7 @@ impl Pml {
             unexpected: Default::default(),
             messages: Pool::default(),
             stand_ins: 0,
-            incoming: 0,
+            incoming: Default::default(),
             spares: Spares::new(most_stored),
             flow,
             sends: request::Sends::new(rails.len(), settings.request_cache_size),

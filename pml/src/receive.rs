@@ -1,7 +1,7 @@
 //! Receives and probes, and the messages that arrive before them.
 
-use limpid_btl::{Peer, Run};
 use limpid_btl::copy::{short_or, take_over};
+use limpid_btl::{Peer, Run};
 use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
@@ -175,8 +175,7 @@ impl Pml {
         let buffer = std::mem::take(&mut state.receives.pool[index].buffer);
         state.receives.release(index);
         let receive = &mut state.receives.pool[stand_in];
-        let staging = &receive.inflow.staging;
-        buffer.unpack(0, &staging[..staging.len().min(buffer.len())]);
+        receive.inflow.hoard.empty_into(&buffer, (&mut self.rails, receive.arrival.peer), &mut state.spares);
         receive.buffer = buffer;
         state.discard(number);
         state.matched(stand_in);
@@ -294,20 +293,21 @@ impl State {
     /// Returns how many bytes it kept.
     #[inline(never)]
     fn discard_body(&mut self, number: u32) -> usize {
-        let bytes = match std::mem::take(&mut self.messages[number].body) {
+        match std::mem::take(&mut self.messages[number].body) {
             Body::StandIn(index) => {
                 self.stand_ins -= 1;
                 let inflow = &mut self.receives.pool[index].inflow;
                 inflow.flags &= !wire::HELD;
                 inflow.is_stand_in = false;
-                std::mem::take(&mut inflow.staging)
+                inflow.hoard.discard()
             }
-            Body::Stored(bytes) => bytes,
-            Body::Short(_) => Vec::new(),
-        };
-        let payload = bytes.len();
-        self.spares.give_back(bytes);
-        payload
+            Body::Stored(bytes) => {
+                let payload = bytes.len();
+                self.spares.give_back(bytes);
+                payload
+            }
+            Body::Short(_) => 0,
+        }
     }
 
     /// Withdraws a message that nothing has matched or fetched.

@@ -122,7 +122,8 @@ impl Pml {
             exposed.pop_front();
             return;
         };
-        let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } = receives.pool[index];
+        let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } =
+            receives.pool[index];
         let missing = len - inflow.received;
         let (is_away, is_shared) = (quiet >= TAKEOVER_DELAY, len >= SHARED_COPY && missing >= LEAST_LEFT);
         if inflow.is_getting || !(is_away || is_shared && quiet >= IDLE_MOMENT) {
@@ -229,7 +230,8 @@ impl State {
         self.errands.release(token.0 as u32);
         match errand {
             Errand::Get { receive: index, bytes } => {
-                let (inflow, bytes) = (&mut self.receives.pool[index].inflow, if outcome == Outcome::Done { bytes } else { 0 });
+                let (inflow, bytes) =
+                    (&mut self.receives.pool[index].inflow, if outcome == Outcome::Done { bytes } else { 0 });
                 (inflow.is_getting, inflow.got) = (false, inflow.got + bytes);
                 if outcome == Outcome::Denied {
                     self.exposed.retain(|handle| handle.index != index);

@@ -6,6 +6,7 @@ use limpid_telemetry::{RailProbe, Rendezvous};
 use crate::datatype::Buffer;
 use crate::fallback::Attempt;
 use crate::pool::{Handle, Pool};
+use crate::stand_in::Hoard;
 use crate::wire::{self, Sequence};
 use crate::{Arrival, Envelope, Error};
 
@@ -182,8 +183,7 @@ pub struct Inflow {
     pub is_incoming: bool,
     /// The rails and keys under which the sender may put.
     pub keys: Vec<(usize, RemoteKey)>,
-    /// A stand-in's memory.
-    pub staging: Vec<u8>,
+    pub hoard: Hoard,
     pub is_stand_in: bool,
     /// A probe has reported the message, and left it.
     pub was_probed: bool,

@@ -105,11 +105,7 @@ impl Process {
         {
             return Err(self.abandon(call, receive).err().unwrap_or(error));
         }
-        if receive == Request::FROM_NOBODY {
-            Ok(Status::FromNobody)
-        } else {
-            self.wait_for(call, receive)
-        }
+        if receive == Request::FROM_NOBODY { Ok(Status::FromNobody) } else { self.wait_for(call, receive) }
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use limpid_telemetry::{Layer, RailProbe};
 use super::delay::pass_cycles;
 use super::fast_box::{self, Cursor};
 use super::header::{Form, HEADER, Header, Receipt, Sequence};
-use super::relay::{self, Relays};
+use super::relay::{self, Relay, Relays};
 use super::reply_slot::{self, ReplySlot};
 use super::run::Run;
 use crate::copy::{LINE, WORTHWHILE};
@@ -163,9 +163,8 @@ impl Link {
         if size > self.inline_limit && self.outbox.is_some() || self.relays.has_one_for(size) {
             return None;
         }
-        self.ready_record(base, size).or_else(|| {
-            Some(Record { at: self.clear(base, size)?, header: self.number(Form::Inline, size) })
-        })
+        self.ready_record(base, size)
+            .or_else(|| Some(Record { at: self.clear(base, size)?, header: self.number(Form::Inline, size) }))
     }
 
     /// A record that says where the bytes of a fragment are, if the outbox has room.
@@ -349,8 +348,10 @@ impl Link {
         // SAFETY: the sender leaves these bytes alone until a receipt covers them or the relay comes back.
         let bytes = unsafe { base.bytes(start, header.len()) };
         if header.is(Form::Relay) {
-            self.relays.keep(start / LINE * LINE, header.len());
-            return sink.deliver_kept(self.peer, header.tag(), bytes);
+            let mut relay = Some(Relay::new(base, start, header.len()));
+            let flow = sink.deliver_kept(self.peer, header.tag(), bytes, &mut relay);
+            relay.into_iter().for_each(|relay| self.relays.keep(relay));
+            return flow;
         }
         let flow = sink.deliver(self.peer, header.tag(), bytes);
         self.relays.would_return |= relay::SIZES.contains(&header.len());

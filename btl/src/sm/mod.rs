@@ -11,6 +11,7 @@ mod reply_slot;
 mod run;
 mod single_copy;
 
+pub use relay::Relay;
 pub use run::Run;
 
 use crate::component::Opened;

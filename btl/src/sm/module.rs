@@ -162,7 +162,9 @@ impl Sm {
         {
             self.spare_relays -= count;
             self.probe.reserved(count * each);
-            (0..count).for_each(|index| self.link(peer).relays.keep(start + index * each + LINE, 0));
+            (0..count).for_each(|index| {
+                self.take_back(peer, Relay::new(self.base, start + index * each + LINE, 0))
+            });
         }
     }
 
@@ -365,6 +367,10 @@ impl Module for Sm {
         self.polled.iter().all(is_idle)
             && fifo::is_empty(&self.base, self.fifo)
             && !self.single_copy.has_ended()
+    }
+
+    fn take_back(&mut self, peer: Peer, relay: Relay) {
+        self.link(peer).relays.keep(relay);
     }
 
     unsafe fn register(&mut self, _peer: Peer, buffer: *mut [u8]) -> Result<RemoteKey, Refusal> {

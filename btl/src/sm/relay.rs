@@ -11,10 +11,37 @@ pub const SIZES: std::ops::RangeInclusive<usize> = 4 << 10..=(64 << 10) + LINE;
 /// One rank makes no more relays than this many peers could need.
 pub const PAIRS: usize = 8;
 
+/// A fragment that has come to belong to this rank, with the bytes in it that are still of interest.
 #[derive(Clone, Copy)]
-struct Relay {
-    /// The offset of its room for bytes, and how much of that this rank has read.
-    room: usize,
+pub struct Relay {
+    base: Base,
+    room: Room,
+    /// They end where the fragment's bytes do.
+    len: usize,
+}
+
+impl Relay {
+    pub(super) fn new(base: Base, start: usize, len: usize) -> Self {
+        Self { base, room: Room { at: start / LINE * LINE, read: start % LINE + len }, len }
+    }
+
+    /// Leaves only the last `len` bytes.
+    pub fn ending(self, len: usize) -> Self {
+        Self { len: len.min(self.len), ..self }
+    }
+
+    /// # Safety
+    /// Its module is open, and has not taken it back.
+    pub unsafe fn bytes(&self) -> &[u8] {
+        // SAFETY: the caller's promise; until then only this rank uses the bytes.
+        unsafe { self.base.bytes(self.room.at + self.room.read - self.len, self.len) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Room {
+    /// The offset of a relay's first line for bytes, and how far from there this rank has read.
+    at: usize,
     read: usize,
 }
 
@@ -22,7 +49,7 @@ struct Relay {
 #[derive(Default)]
 pub struct Relays {
     /// The next to use is last.
-    held: Vec<Relay>,
+    held: Vec<Room>,
     /// How many have come since one was taken. They are used first, in the order in which they came, so that
     /// each chunk of an answer lies where that chunk of the question did.
     fresh: usize,
@@ -38,23 +65,22 @@ impl Relays {
         SIZES.contains(&size) && !self.held.is_empty()
     }
 
-    /// `room` is the offset of a line, and the bytes that were read end on one.
     #[inline]
-    pub fn keep(&mut self, room: usize, read: usize) {
-        self.held.insert(self.held.len() - self.fresh, Relay { room, read: read.next_multiple_of(LINE) });
+    pub fn keep(&mut self, relay: Relay) {
+        self.held.insert(self.held.len() - self.fresh, relay.room);
         self.fresh += 1;
     }
 
     /// The offset of room for `size` bytes.
     #[inline]
     pub fn take(&mut self, base: Base, size: usize) -> Option<usize> {
-        let Relay { room, read } = self.held.pop_if(|_| SIZES.contains(&size))?;
+        let Room { at, read } = self.held.pop_if(|_| SIZES.contains(&size))?;
         self.fresh = 0;
         let written = size.next_multiple_of(LINE);
         if read > written {
             // SAFETY: the relay is this rank's, and mapped for writing.
-            unsafe { touch(base.pointer(room + written), read - written) };
+            unsafe { touch(base.pointer(at + written), read - written) };
         }
-        Some(room)
+        Some(at)
     }
 }

@@ -86,7 +86,13 @@ pub fn test(request: InOut<Handle<Request>>, flag: Out<bool>, status: StatusOut)
 }
 
 /// Finishes the request at `index`. Unless it has plainly ended, `await_it` is called first.
-fn finish(process: &Process, requests: &Requests, index: usize, status: StatusOut, await_it: &dyn Fn()) -> Result {
+fn finish(
+    process: &Process,
+    requests: &Requests,
+    index: usize,
+    status: StatusOut,
+    await_it: &dyn Fn(),
+) -> Result {
     let (handle, result) = conclude(process, requests.get(index)?, ARRAY, status, await_it);
     requests.set(index, handle);
     result
@@ -116,7 +122,8 @@ fn finish_each(
             }
         }
         let (index, requests) = (index_at(place), requests.clone());
-        let result = finish(process, &requests, index, statuses.at(place), &|| await_it(index, requests.clone()));
+        let result =
+            finish(process, &requests, index, statuses.at(place), &|| await_it(index, requests.clone()));
         if result.is_err() || first.is_some() {
             first = record(caller, first, result, statuses, place);
         }

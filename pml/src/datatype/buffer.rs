@@ -172,7 +172,7 @@ impl Buffer {
     pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool, incoming: usize) {
         let (len, is_cached) = (from.len().min(self.len.saturating_sub(offset)), self.len <= CACHED);
         let is_streamed = !is_cached && incoming > STREAMED;
-        self.foresee(offset + len, len);
+        self.foresee(offset + len, if is_streamed { 0 } else { len });
         let target = self.contiguous().filter(|_| len > 0).map(|start| start.wrapping_add(offset));
         // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
         unsafe {
