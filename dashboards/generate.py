@@ -220,7 +220,7 @@ TRANSPORTS = board("transports", "Transports and ordering", "Each rail's traffic
     "Shared memory": [[
         figure("Reserved", BYTES, "Shared memory at its peak.", total("limpid_sm_reserved_bytes")),
         figure("Fast boxes", COUNT, "Rings opened for busy pairs of ranks.", total("limpid_sm_fast_boxes_total")),
-        figure("Single copy", BYTES, "Read straight from a sender that was away computing.",
+        figure("Single copy", BYTES, "Read straight from a sender that was away or slow.",
                total("limpid_sm_single_copy_bytes_total")),
         figure("Faults", COUNT, "Ranks that were denied single copy, and fragments that had no handler.",
                total("limpid_sm_single_copy_denied_total", name="single copy denied"),

@@ -64,6 +64,18 @@ def test_a_message_past_32_bits_is_whole(run, ranks, sender, gibibytes):
     job.metrics.assert_carried(size, btl="self" if ranks == 1 else "sm")
 
 
+def test_unexpected_messages_that_stay_in_their_relays_are_whole(run):
+    run(2, "traded", 600)
+
+
+@pytest.mark.parametrize("inside", [[], ["process_vm_readv"]], ids=["allowed", "denied"])
+def test_a_message_that_both_ranks_copy_is_whole_and_counted_once(limpid, run, inside):
+    size = 3 * MIB + 77
+    metrics = run(2, "shared", size, inside=inside and [limpid.compile("deny.c"), *inside]).metrics
+    assert metrics.total("limpid_btl_received_bytes_total", btl="sm") // size == 20
+    assert (metrics.total("limpid_sm_single_copy_bytes_total") > 0) == (not inside)
+
+
 @LIMITS
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_message_too_long_for_its_receive_is_cut_and_reported(run, ranks, params):

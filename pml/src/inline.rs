@@ -63,9 +63,7 @@ impl Pml {
         let endpoint = self.state.endpoints.get(peer);
         let Endpoint { route, account, backlog, .. } = endpoint;
         let is_free = route.rails.len() == 1 && backlog.ordered.is_empty() && account.covers(len);
-        if !is_free
-            || !(route.eager_bound..=route.rndv_eager_limit).contains(&len)
-            || !self.state.sends.has_room()
+        if !is_free || !(route.eager_bound..=route.whole_limit).contains(&len) || !self.state.sends.has_room()
         {
             return 0;
         }

@@ -12,8 +12,8 @@ pub struct Rail {
     pub module: Box<dyn Module>,
     pub probe: RailProbe,
     pub attributes: Attributes,
-    /// Takes the place of its `rndv_eager_limit` where no other rail could share the bytes.
-    sole_rndv_eager_limit: usize,
+    /// The longest message that leaves whole without an ACK, where no other rail could share the bytes.
+    whole_limit: usize,
     /// Nothing can arrive on it yet.
     pub is_dormant: bool,
 }
@@ -23,17 +23,17 @@ impl Rail {
         let attributes = module.attributes().clone();
         let (probe, is_dormant) =
             (recorder.rail(attributes.btl, &attributes.rail), attributes.abilities.is_private);
-        Self { module, probe, sole_rndv_eager_limit: attributes.rndv_eager_limit, attributes, is_dormant }
+        Self { module, probe, whole_limit: attributes.rndv_eager_limit, attributes, is_dormant }
     }
 }
 
 impl Pml {
-    /// Before any traffic, lets more of a message leave unasked on the rails of each BTL that `is_free` to choose.
+    /// Before any traffic, lets longer messages leave whole on the rails of each BTL that `is_free` to choose.
     /// It stays well within a sender's credit, which is smaller in a large job.
     pub fn send_further_ahead(&mut self, is_free: impl Fn(&str) -> bool) {
         let limit = (self.state.flow.window / 2).min(256 << 10);
         for rail in self.rails.iter_mut().filter(|rail| is_free(rail.attributes.btl)) {
-            rail.sole_rndv_eager_limit = rail.attributes.rndv_eager_limit.max(limit);
+            rail.whole_limit = rail.attributes.rndv_eager_limit.max(limit);
         }
     }
 }
@@ -59,12 +59,20 @@ pub struct Route {
     /// The least of the rails' values.
     pub rndv_eager_limit: usize,
     pub max_send_size: usize,
+    /// No longer message leaves whole without an ACK.
+    pub whole_limit: usize,
     unreachable: Vec<u16>,
 }
 
 impl Route {
     pub fn new(oversight: Oversight) -> Self {
         Self { oversight, ..Self::default() }
+    }
+
+    /// How many bytes of a message may leave without an ACK.
+    pub fn unasked(&self, len: usize) -> usize {
+        let eager = self.eager_bound.saturating_sub(1);
+        if len <= self.whole_limit.max(eager) { len } else { self.rndv_eager_limit.max(eager) }
     }
 
     #[inline(always)]
@@ -128,9 +136,10 @@ impl Route {
         };
         self.inline_bound = if is_inline { self.eager_bound } else { 0 };
         self.has_sequel = self.fastest > 1 || self.oversight != Oversight::None;
-        self.rndv_eager_limit = match self.rails[..] {
-            [only] => rails[usize::from(only)].sole_rndv_eager_limit,
-            _ => all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0),
+        self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
+        self.whole_limit = match self.rails[..] {
+            [only] => rails[usize::from(only)].whole_limit,
+            _ => self.rndv_eager_limit,
         };
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);

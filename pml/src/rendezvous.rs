@@ -21,8 +21,8 @@ pub const TAKEOVER_DELAY: Duration = Duration::from_micros(100);
 /// been idle for a moment gets a slice itself, from the end, unless the sender is about to reach that.
 pub const SHARED_COPY: usize = 2 << 20;
 const IDLE_MOMENT: Duration = Duration::from_nanos(500);
-const SLICE: usize = 128 << 10;
-const LEAST_LEFT: usize = 3 * SLICE;
+const SLICE: usize = 64 << 10;
+const LEAST_LEFT: usize = 4 * SLICE;
 
 /// What a transfer in flight is for.
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,6 +5,7 @@ use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, Tag as Kind};
 use limpid_telemetry::{MessageId, Side};
 
 use crate::datatype::Buffer;
+use crate::endpoint::Endpoint;
 use crate::fallback::{Lane, Size};
 use crate::part::{Head, Part};
 use crate::rail::Rail;
@@ -84,7 +85,7 @@ impl Pml {
         let is_buffered = mode == Mode::Buffered;
         let buffered = if is_buffered { buffer.len() } else { 0 };
         let endpoint = self.state.endpoints.get(peer);
-        let unasked = buffer.len().min(endpoint.route.rndv_eager_limit);
+        let unasked = endpoint.route.unasked(buffer.len());
         // A rank that only sends has not looked at what came back.
         if !endpoint.account.covers(unasked) {
             self.progress();
@@ -238,18 +239,8 @@ impl Pml {
             return Ok(false);
         }
         let flags = if is_first && send.cargo == Cargo::Message {
-            let limit = endpoint.route.rndv_eager_limit.max(endpoint.route.eager_bound - 1);
-            let has_credit = endpoint.account.covers(len.min(limit));
-            if let [only] = endpoint.route.rails[..] {
-                let rail = &mut self.rails[usize::from(only)];
-                let is_held_and_long =
-                    !has_credit && len > rail.attributes.rndv_eager_limit.max(rail.attributes.eager_limit);
-                if len > limit || is_held_and_long {
-                    send.expose(rail, only.into());
-                }
-            }
             send.overlaps = endpoint.starts_lone(posted.len(), send.is_unattended);
-            send.plan(limit, has_credit, endpoint.unanswered > 0)
+            send.plan(endpoint, &mut self.rails)
         } else {
             0
         };
@@ -350,12 +341,18 @@ impl Send {
 
     /// Settles how much leaves unasked, and returns the flags for the envelope.
     ///
-    /// Nothing of a long message does if it `follows_unanswered` ones. The receiver would have to store those bytes to
+    /// Nothing of a long message does if it follows unanswered ones. The receiver would have to store those bytes to
     /// get at the rest of the earlier message, which keeps the rail busy meanwhile.
-    fn plan(&mut self, limit: usize, has_credit: bool, follows_unanswered: bool) -> u32 {
+    fn plan(&mut self, Endpoint { route, account, unanswered, .. }: &Endpoint, rails: &mut [Rail]) -> u32 {
         let len = self.buffer.len();
-        let is_short = len <= limit && !self.is_synchronous;
-        self.unasked = if has_credit && (len <= limit || !follows_unanswered) { len.min(limit) } else { 0 };
+        let unasked = route.unasked(len);
+        let (has_credit, is_short) = (account.covers(unasked), unasked == len && !self.is_synchronous);
+        self.unasked = if has_credit && (unasked == len || *unanswered == 0) { unasked } else { 0 };
+        if let [only] = route.rails[..]
+            && len > self.unasked.max(route.rndv_eager_limit).max(route.eager_bound)
+        {
+            self.expose(&mut rails[usize::from(only)], only.into());
+        }
         let flag = |holds: bool, flag| if holds { flag } else { 0 };
         flag(!is_short || !has_credit, wire::WANTS_ACK)
             | flag(!has_credit, wire::NO_CREDIT)

@@ -144,6 +144,38 @@ static void huge(void) {
     MPI_Wait(&request, IGNORE);
 }
 
+/* Ranks that trade long messages receive them last first, so most wait in the fragments that brought them. */
+static void traded(void) {
+    enum { BATCH = 12 };
+    MPI_Request requests[BATCH];
+    void *buffers[BATCH];
+    for (int first = 0; first < number; first += BATCH) {
+        int lens[BATCH];
+        for (int i = 0; i < BATCH; i++) {
+            lens[i] = 4000 + (first + i) * 7919 % (i % 4 ? 70000 : LONG / 2);
+            MPI_Isend(buffers[i] = fill(malloc(lens[i]), lens[i], first + i), lens[i], MPI_BYTE, !rank, i, WORLD, &requests[i]);
+        }
+        for (int i = BATCH; i--;) expect(!rank, i, lens[i], first + i);
+        for (int i = 0; i < BATCH; i++) MPI_Wait(&requests[i], IGNORE), free(buffers[i]);
+    }
+}
+
+/* Several messages of NUMBER bytes at once, whose sender pauses between tests, so that both ranks copy. */
+static void shared(void) {
+    enum { BATCH = 5 };
+    MPI_Request requests[BATCH];
+    unsigned char *bytes = calloc(BATCH, number), *wanted = malloc(number);
+    for (int round = 0; round < 4; round++) {
+        for (int i = 0; i < BATCH; i++)
+            if (rank == 1) MPI_Irecv(bytes + i * number, number, MPI_BYTE, 0, i, WORLD, &requests[i]);
+            else MPI_Isend(fill(bytes + i * number, number, round + i), number, MPI_BYTE, 1, i, WORLD, &requests[i]);
+        for (int is_done = 0; !is_done; usleep(rank ? 0 : round * round * 20))
+            if (rank == 1) is_done = !MPI_Waitall(BATCH, requests, MPI_STATUSES_IGNORE);
+            else MPI_Testall(BATCH, requests, &is_done, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < BATCH; i++) CHECK(!memcmp(bytes + i * number, fill(wanted, number, round + i), number));
+    }
+}
+
 /* The receive's buffer ends where an unmapped page begins. */
 static void truncation(void) {
     char *pages = mmap(NULL, 2 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *end = pages + (1 << 20);
@@ -314,7 +346,7 @@ static void communicators(void) {
 }
 
 static const Case CASES[] = {
-    CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(truncation), CASE(away),
+    CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(traded), CASE(shared), CASE(truncation), CASE(away),
     CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
     CASE(cancels), CASE(outstanding), {0}};
 
