@@ -341,13 +341,15 @@ impl Send {
 
     /// Settles how much leaves unasked, and returns the flags for the envelope.
     ///
-    /// Nothing of a long message does if it follows unanswered ones. The receiver would have to store those bytes to
-    /// get at the rest of the earlier message, which keeps the rail busy meanwhile.
+    /// Nothing of a long message does if it follows unanswered ones: the receiver would have to store those bytes to
+    /// get at the rest of the earlier message. Nor if it can be put, which spares a copy on each side.
     fn plan(&mut self, Endpoint { route, account, unanswered, .. }: &Endpoint, rails: &mut [Rail]) -> u32 {
         let len = self.buffer.len();
         let unasked = route.unasked(len);
         let (has_credit, is_short) = (account.covers(unasked), unasked == len && !self.is_synchronous);
-        self.unasked = if has_credit && (unasked == len || *unanswered == 0) { unasked } else { 0 };
+        let can_put = rails[route.next_rail].attributes.abilities.put && self.buffer.contiguous().is_some();
+        let is_better_asked = unasked < len && (*unanswered > 0 || can_put);
+        self.unasked = if has_credit && !is_better_asked { unasked } else { 0 };
         if let [only] = route.rails[..]
             && len > self.unasked.max(route.rndv_eager_limit).max(route.eager_bound)
         {
