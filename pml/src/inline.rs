@@ -14,17 +14,16 @@ use crate::wire::{self, Match, Start};
 use crate::{Outgoing, Pml};
 
 impl Pml {
-    /// Sends a message that fits one fragment, and says whether it left. It `IS_DETOURED` once a protocol or the
-    /// shortcut has seen it.
+    /// Sends a message that fits one fragment, and says whether it left.
     #[inline(always)]
-    pub(crate) fn send_inline<const IS_DETOURED: bool>(
+    pub(crate) fn send_inline<const IS_INTERPOSED: bool>(
         &mut self,
         outgoing: &Outgoing,
         buffer: &Buffer,
     ) -> bool {
         let (peer, len) = (outgoing.peer, buffer.len());
         let Some(endpoint) = self.state.endpoints.existing(peer) else { return false };
-        if len >= if IS_DETOURED { endpoint.route.eager_bound } else { endpoint.route.inline_bound }
+        if len >= if IS_INTERPOSED { endpoint.route.eager_bound } else { endpoint.route.inline_bound }
             || !endpoint.account.covers(len)
             || !endpoint.backlog.ordered.is_empty()
         {

@@ -264,6 +264,16 @@ impl State {
         self.messages[self.unexpected.last()].body = Body::Stored(bytes);
     }
 
+    /// Queues a message from this rank.
+    pub(crate) fn store_own(&mut self, arrival: Arrival, buffer: &Buffer) {
+        if let (Body::Short(bytes), ..=SHORT) = (&mut self.keep(arrival, arrival.len).body, arrival.len) {
+            return buffer.pack(0, &mut bytes[..arrival.len]);
+        }
+        let mut bytes = self.spares.take(arrival.len);
+        buffer.pack(0, &mut bytes);
+        self.messages[self.unexpected.last()].body = Body::Stored(bytes);
+    }
+
     /// Queues a message whose `payload` bytes go to the receive record at `index`.
     pub(crate) fn keep_stand_in(&mut self, arrival: Arrival, payload: usize, index: u32) {
         self.stand_ins += 1;

@@ -51,13 +51,10 @@ impl Pml {
 
     #[inline(never)]
     fn send_slowly(&mut self, outgoing: Outgoing, buffer: Buffer) -> Result<Option<RequestId>, Error> {
-        if self.state.protocol.is_some() {
-            return self.send_interposed(&outgoing, &buffer);
+        match self.state.protocol {
+            Some(_) => self.send_interposed(&outgoing, &buffer),
+            None => self.send_by_request(outgoing, buffer),
         }
-        if outgoing.peer == self.state.me && self.send_short_to_self(&outgoing, &buffer) {
-            return Ok(None);
-        }
-        self.send_by_request(outgoing, buffer)
     }
 
     #[inline(never)]
@@ -67,7 +64,7 @@ impl Pml {
         buffer: Buffer,
     ) -> Result<Option<RequestId>, Error> {
         let Outgoing { peer, envelope, element, mode, is_unattended } = outgoing;
-        if peer == self.state.me && self.send_to_posted(&outgoing, &buffer) {
+        if peer == self.state.me && self.take_shortcut(&outgoing, &buffer) {
             return Ok(None);
         }
         let sent = if matches!(mode, Mode::Standard | Mode::Ready) {

@@ -308,6 +308,7 @@ impl Process {
     }
 
     /// Cancels a message that has not matched. Any other request goes on.
+    #[inline(always)]
     pub fn cancel(&self, request: Request) -> Result<()> {
         if let Some(id) = self.active(request).and_then(Request::message) {
             self.pml().cancel(id)?;
@@ -315,7 +316,7 @@ impl Process {
             // A rank answers itself at once, which programs count on.
             let awaits_me =
                 || matches!(self.pml().pending(id), Some(Pending::Send { peer, .. }) if peer == self.job.me);
-            while awaits_me() && self.progress() {}
+            while id.is_send() && awaits_me() && self.progress() {}
         }
         Ok(())
     }

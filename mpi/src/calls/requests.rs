@@ -314,6 +314,7 @@ pub fn request_free(request: InOut<Handle<Request>>) -> Result {
     handle.find().map_or(Ok(()), |_| Request::release(handle))
 }
 
+#[inline(always)]
 pub fn cancel(request: InOut<Handle<Request>>) -> Result {
     let (process, handle) = (process()?, request.get()?);
     match handle.find() {
