@@ -33,7 +33,9 @@ class Library(NamedTuple):
         command = [str(word) for word in ("timeout", "-k", 2, patience, *self.launcher, "-n", ranks, *words)]
         env = os.environ | {name: str(value) for name, value in self.env.items()}
         start = time.perf_counter()
-        job = subprocess.run(command, env=env, text=True, stdin=subprocess.DEVNULL, capture_output=True)
+        job = subprocess.run(
+            command, env=env, text=True, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
         took = time.perf_counter() - start
         if took >= patience:
             return None

@@ -24,7 +24,9 @@ Times = dict[tuple[str, int], float]
 
 def read(output: str) -> Times:
     times: Times = {}
-    for name, table in re.findall(r"^# Benchmarking (\w+)(.*?)(?=^# Benchmarking|\Z)", output, re.M | re.S):
+    for name, table in re.findall(
+        r"^# Benchmarking (\w+)(.*?)(?=^# Benchmarking|\Z)", output, re.MULTILINE | re.DOTALL
+    ):
         heading: list[str] = []
         for words in map(str.split, table.splitlines()):
             if "#repetitions" in words:

@@ -93,8 +93,8 @@ def compare(rounds: int) -> None:
             "traced": lambda: speed(WITH, None, "--trace=trace"),
         }
         results = [[case() for case in cases.values()] for _ in range(rounds)]
-    for name, runs in zip(cases, zip(*results)):
-        latency, rate, long = map(statistics.median, zip(*runs))
+    for name, runs in zip(cases, zip(*results, strict=True), strict=True):
+        latency, rate, long = map(statistics.median, zip(*runs, strict=True))
         print(f"{name}: {latency:.3f} us, {rate:.1f} M messages/s; 512 KiB in {long:.2f} us")
 
 

@@ -113,7 +113,7 @@ class Process:
 
     def numbers(self, label: str) -> list[int]:
         """From each line of output that reads `LABEL NUMBER`."""
-        return [int(number) for number in re.findall(rf"^{label} (\d+)$", self.stdout, re.M)]
+        return [int(number) for number in re.findall(rf"^{label} (\d+)$", self.stdout, re.MULTILINE)]
 
     def wait(self, timeout: float = 60, check: bool = True) -> "Process":
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -61,8 +61,8 @@ def mpi4py_command(*arguments: object) -> Words:
 
 def check_mpi4py(output: str, ranks: int) -> Tally:
     """`output` is the standard error of all ranks. Returns the most that any rank ran and skipped."""
-    runs = [int(count) for count in re.findall(r"^Ran (\d+) tests? in", output, re.M)]
-    skips = [int(count or 0) for count in re.findall(r"^OK(?: \(skipped=(\d+)\))?$", output, re.M)]
+    runs = [int(count) for count in re.findall(r"^Ran (\d+) tests? in", output, re.MULTILINE)]
+    skips = [int(count or 0) for count in re.findall(r"^OK(?: \(skipped=(\d+)\))?$", output, re.MULTILINE)]
     assert len(runs) == len(skips) == ranks and min(runs) > max(skips), output[-4000:]
     return Tally(max(runs), max(skips))
 
@@ -95,7 +95,7 @@ def lammps_command(problem: str = "melt", **variables: int) -> Words:
 
 def thermodynamics(output: str) -> list[float]:
     """The table that LAMMPS prints as it runs, row after row."""
-    table = re.search(r"^ *Step .*?\n(.*?)^Loop time", output, re.M | re.S)
+    table = re.search(r"^ *Step .*?\n(.*?)^Loop time", output, re.MULTILINE | re.DOTALL)
     assert table, output
     return [float(word) for word in table[1].split()]
 

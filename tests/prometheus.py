@@ -40,7 +40,9 @@ def exporter(limpid: Limpid, *options: str, env: Mapping[str, object] = {}) -> s
 
 
 def assert_well_formed(text: str) -> None:
-    check = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
+    check = subprocess.run(
+        ["promtool", "check", "metrics"], input=text, capture_output=True, text=True, check=False
+    )
     assert (check.returncode, check.stdout + check.stderr) == (0, "")
 
 

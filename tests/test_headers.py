@@ -52,7 +52,7 @@ def test_the_header_agrees_with_mpichs(limpid, abi):
 
     # C refuses a second declaration unless the types agree.
     known = set(re.findall(r"\bMPI_(\w+)(?=\()", compile(abi.theirs, "", "-E"))) - left_out
-    prototypes = re.findall(r"^(\w+) MPI_(\w+)(\(.*;)", compile(ours, "", "-E"), re.M)
+    prototypes = re.findall(r"^(\w+) MPI_(\w+)(\(.*;)", compile(ours, "", "-E"), re.MULTILINE)
     again = [f"{result} (MPI_{name}){rest}" for result, name, rest in prototypes if name in known]
     assert len(again) > 500
     compile(abi.theirs, "\n".join(again), "-fsyntax-only")

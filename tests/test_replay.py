@@ -37,7 +37,7 @@ def failure(limpid, *words):
 def lines(job):
     """Each rank's output, from a job with labels."""
     by_rank = {}
-    for rank, line in re.findall(r"^\[(\d+)\] (.*)", job.stdout, re.M):
+    for rank, line in re.findall(r"^\[(\d+)\] (.*)", job.stdout, re.MULTILINE):
         by_rank.setdefault(int(rank), []).append(line)
     return by_rank
 

@@ -15,16 +15,19 @@ def test_every_parameter_and_metric_is_a_variable(limpid, compiler):
     job = limpid.run(2, limpid.compile("tools.c", compiler=compiler), params={"job_name": "tool"})
     job.metrics.assert_carried(6000)
     controls, variables = (
-        dict(re.findall(rf"^{kind} (\S+) (.*)", job.stdout, re.M)) for kind in ("control", "performance")
+        dict(re.findall(rf"^{kind} (\S+) (.*)", job.stdout, re.MULTILINE))
+        for kind in ("control", "performance")
     )
     listed = limpid.execute(limpid.command, "info", "--markdown").stdout
-    assert controls.keys() == set(re.findall(r"^\| `(\w+)`", listed, re.M))
+    assert controls.keys() == set(re.findall(r"^\| `(\w+)`", listed, re.MULTILINE))
     expected = {"btl_sm_free_list_max": "77", "oversubscribed": "yes", "job_name": "tool"}
     assert expected.items() <= controls.items()
 
     # The rest are sums and states that readers of the pages work out.
     derived = ("limpid_node_", "limpid_rank", "limpid_free_lists_at_limit")
-    for name, kind in re.findall(r"^\| `(\w+)` \| (\w+)", (ROOT / "docs/metrics.md").read_text(), re.M):
+    for name, kind in re.findall(
+        r"^\| `(\w+)` \| (\w+)", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
+    ):
         names = {f"{name}_count", f"{name}_sum"} if kind == "histogram" else {name}
         assert name.startswith(derived) or names <= variables.keys()
     assert any(name.startswith('limpid_btl_sent_bytes_total{btl="sm",') for name in variables)
@@ -33,7 +36,7 @@ def test_every_parameter_and_metric_is_a_variable(limpid, compiler):
 def wrap_every_call(limpid, name, outer, inner):
     """Writes C in which each function `outer`X prints its name and calls `inner`X. Returns the names."""
     header = (limpid.prefix / "include/mpi.h").read_text()
-    calls = re.findall(r"^(\w+) MPI_(\w+)\((.*)\);", header, re.M)
+    calls = re.findall(r"^(\w+) MPI_(\w+)\((.*)\);", header, re.MULTILINE)
     calls = [call for call in calls if not re.search("c2f|f2c", call[1])]
     lines = ["#include <mpi.h>", "#include <stdio.h>"]
     for result, call, parameters in calls:
@@ -50,7 +53,7 @@ def profile(limpid, ranks, program, compiler="mpicc"):
     limpid.execute(limpid.prefix / "bin" / compiler, "-shared", "-fPIC", "-o", "seen.so", "seen.c")
     job = limpid.run(ranks, "env", f"LD_PRELOAD={limpid.folder}/seen.so", program)
     job.metrics.assert_carried()
-    return (Counter(re.findall(rf"^{name} (\w+)", job.stdout, re.M)) for name in ("seen", "made"))
+    return (Counter(re.findall(rf"^{name} (\w+)", job.stdout, re.MULTILINE)) for name in ("seen", "made"))
 
 
 @BOTH_ABIS

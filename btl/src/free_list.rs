@@ -127,7 +127,7 @@ impl<T, D: Default> FreeLists<T, D> {
         supply: impl Fn(usize) -> Supply<T>,
     ) -> Self {
         let btl = attributes.btl;
-        let descriptors = Box::new(|count| (0..count).map(|_| D::default()).collect());
+        let descriptors = Box::new(|count| Vec::from_fn(count, |_| D::default()));
         Self {
             eager: FreeList::new(job, btl, List::Eager, limits, supply(attributes.eager_limit)),
             max: FreeList::new(job, btl, List::Max, limits, supply(attributes.max_send_size)),
@@ -162,7 +162,7 @@ impl HeapBytes {
     }
 
     pub fn supply(size: usize) -> Supply<Self> {
-        Box::new(move |count| (0..count).map(|_| Self::new(size)).collect())
+        Box::new(move |count| Vec::from_fn(count, |_| Self::new(size)))
     }
 }
 

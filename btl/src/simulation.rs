@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use limpid_telemetry::Recorder;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::free_list::{Fragment, FreeLists, Limits};
 use crate::*;

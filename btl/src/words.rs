@@ -58,7 +58,7 @@ impl Words for Base {
 
     #[inline]
     fn update(&self, at: usize, order: Ordering, change: impl FnMut(u64) -> Option<u64>) -> u64 {
-        self.word(at).fetch_update(order, Ordering::Relaxed, change).unwrap_or_else(|seen| seen)
+        self.word(at).try_update(order, Ordering::Relaxed, change).unwrap_or_else(|seen| seen)
     }
 }
 

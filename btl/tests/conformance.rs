@@ -9,7 +9,7 @@ use limpid_btl::active_message::{DuplicateTag, Table};
 use limpid_btl::parameter::Values;
 use limpid_btl::*;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// A sender, and last its receiver, which for `self` is the same rank.
 fn pair(btl: &str, values: Values) -> (Vec<Rank>, Peer) {

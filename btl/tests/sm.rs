@@ -6,7 +6,7 @@ use common::*;
 use limpid_btl::parameter::Values;
 use limpid_btl::*;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 #[test]
 fn order_holds_across_sequence_wraps_spills_and_the_reply_slot() {

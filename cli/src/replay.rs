@@ -64,7 +64,7 @@ pub fn main(Arguments { folder, rank, list, mut options, words }: Arguments) -> 
     }
     options.overrides.set_folder("replay", log.folder.path())?;
     options.overrides.set("record", "");
-    options.overrides.set("replay_rank", &rank.map(|rank| rank.to_string()).unwrap_or_default());
+    options.overrides.set("replay_rank", &rank.map_or_default(|rank| rank.to_string()));
     if rank.is_none() {
         return run::launch(options, programs);
     }

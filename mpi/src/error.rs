@@ -52,7 +52,7 @@ impl Error {
 
     /// Fails unless `code`, which came from the user, is `MPI_SUCCESS`.
     pub fn check(code: i32, origin: &str) -> Result {
-        if code == 0 { Ok(()) } else { Err(Self::from_user(code, origin)) }
+        (code == 0).ok_or_else(|| Self::from_user(code, origin))
     }
 
     pub fn owned_by<K>(mut self, owner: Handle<K>) -> Self {

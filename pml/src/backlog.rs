@@ -92,10 +92,10 @@ impl Pml {
     }
 
     fn send_control(&mut self, peer: Peer, control: Control) -> Result<bool, Fault> {
-        let mut bytes = SmallVec::<[u8; RESERVED_SIZE]>::new();
+        let mut bytes = SmallVec::<u8, RESERVED_SIZE>::new();
         let mut only = None;
         let mut add = |kind: Kind, header: &[u8]| {
-            bytes.extend_from_slice(header);
+            bytes.extend(header);
             kind
         };
         let kind = match control {

@@ -146,7 +146,7 @@ pub struct Endpoints {
 impl Endpoints {
     pub fn new(peers: usize, first: Sequence, window: usize) -> Self {
         Self {
-            all: std::iter::repeat_with(|| None).take(peers).collect(),
+            all: Vec::from_fn(peers, |_| None),
             listed: Vec::new(),
             first,
             window,

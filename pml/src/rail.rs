@@ -42,7 +42,7 @@ impl Pml {
 #[derive(Default)]
 pub struct Route {
     /// Those of the most exclusive BTLs that reach it, lowest latency first. Empty until first used.
-    pub rails: SmallVec<[u16; 4]>,
+    pub rails: SmallVec<u16, 4>,
     /// How many share the lowest latency, and so take first fragments in turn.
     pub fastest: usize,
     /// The place in `rails` to try first for a first fragment, and the rail there.

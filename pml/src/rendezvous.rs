@@ -160,7 +160,10 @@ impl State {
         send.receive = ack.receive;
         if send.buffer.contiguous().is_some() {
             send.keys.extend(
-                keys.chunks_exact(size_of::<RemoteKey>()).map(bytemuck::pod_read_unaligned::<RemoteKey>),
+                keys.as_chunks::<{ size_of::<RemoteKey>() }>()
+                    .0
+                    .iter()
+                    .map(|&key| bytemuck::cast::<_, RemoteKey>(key)),
             );
         }
         self.settle_send(index);

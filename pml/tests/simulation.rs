@@ -9,7 +9,7 @@ use limpid_pml::datatype::{Buffer, Datatype};
 use limpid_pml::*;
 use limpid_telemetry::Recorder;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 const ACTIVE: limpid_btl::Tag = limpid_btl::Tag::new(Framework::User, 0);
 const GUARD: u8 = 0xEE;

@@ -18,7 +18,7 @@ pub(crate) const HALTED: Call = "the end of the log";
 /// The call that waits for a test to come out as a protocol says.
 const RULED: Call = "a test that succeeded when it was recorded";
 
-type Requests = SmallVec<[Request; 16]>;
+type Requests = SmallVec<Request, 16>;
 
 impl Process {
     #[inline(always)]
@@ -260,6 +260,6 @@ impl Process {
     /// Other ranks may still need this one's messages to move.
     #[cold]
     fn halt(&self) -> ! {
-        match self.wait(HALTED, |_| None::<std::convert::Infallible>) {}
+        self.wait(HALTED, |_| None::<!>)
     }
 }

@@ -81,7 +81,7 @@ impl Process {
                 patience,
                 collectives: collective::Common::new(&values, &job),
                 polling: Polling::new(threads),
-                yielding: Yielding::new(Some(Crowd::of(&job)).filter(|_| is_oversubscribed)),
+                yielding: Yielding::new(is_oversubscribed.then_some(Crowd::of(&job))),
                 wait_probe: job.recorder.waits(),
                 wireup,
                 logging: OnceLock::new(),

@@ -117,7 +117,7 @@ impl Member {
             nodes: nodes.node_of.clone(),
             secret: nodes.secret,
             modex: wireup.clone(),
-            doorbell: node.as_ref().map(|node| node.doorbell(me)).unwrap_or_default(),
+            doorbell: node.as_ref().map_or_default(|node| node.doorbell(me)),
             node,
             recorder,
         };

@@ -12,7 +12,7 @@ use limpid::process::{Parts, Process};
 use limpid::reduction::Op;
 use limpid::start::Member;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// A word stands for the map `x -> high * x + low`, and composing those does not commute.
 fn compose(left: u64, right: u64) -> u64 {

@@ -20,7 +20,7 @@ use limpid::request::Request;
 use limpid::start::Member;
 use limpid::window::{Action, Depth, LockKind, Memory, Operation, Window};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// In 32-bit words. A part holds a counter that a lock guards, a lane that all add to, and each origin's lanes.
 const LANE: usize = 1200;

@@ -75,7 +75,7 @@ impl Directory {
 
     /// The files of each job, or of the one named.
     pub fn jobs(&self, only: Option<&str>) -> Vec<JobFiles> {
-        let wanted = only.map(prefix).unwrap_or_default();
+        let wanted = only.map_or_default(prefix);
         let mut jobs = HashMap::<[u8; PREFIX_LENGTH], JobFiles>::new();
         for entry in Dir::read_from(&self.handle).into_iter().flatten().map_while(Result::ok) {
             let name = entry.file_name();

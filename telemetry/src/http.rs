@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Binds `HOST:PORT`, or a bare port on loopback. Port 0 takes any that is free.
 pub fn listen(address: &str) -> io::Result<TcpListener> {
     let address = address.trim();
-    match address.strip_prefix(':').unwrap_or(address).parse::<u16>() {
+    match address.trim_prefix(':').parse::<u16>() {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
         Err(_) if address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) => {
             TcpListener::bind(address)

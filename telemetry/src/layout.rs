@@ -83,7 +83,7 @@ fn blob_head(bytes: &[u8]) -> u64 {
 }
 
 pub fn encode_blob(value: &(impl serde::Serialize + ?Sized)) -> Vec<u64> {
-    let bytes = postcard::to_allocvec(value).expect("these types always serialise");
+    let bytes = postcard::to_vec(value).expect("these types always serialise");
     let mut words = vec![0; 1 + bytes.len().div_ceil(8)];
     words[0] = blob_head(&bytes);
     bytemuck::cast_slice_mut(&mut words[1..])[..bytes.len()].copy_from_slice(&bytes);

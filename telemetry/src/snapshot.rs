@@ -140,7 +140,7 @@ impl Snapshot {
     /// Snapshots as they travel from an exporter to `limpid why` on another node.
     pub fn pack(snapshots: &[Snapshot]) -> Vec<u8> {
         let pages: Vec<_> = snapshots.iter().map(|it| (&it.words, it.state, it.taken, it.stopped)).collect();
-        postcard::to_allocvec(&pages).expect("these types always serialise")
+        postcard::to_vec(&pages).expect("these types always serialise")
     }
 
     pub fn unpack(bytes: &[u8]) -> Result<Vec<Snapshot>, Unreadable> {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use limpid_telemetry::*;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tempfile::tempdir;
 
 fn note() -> Note {

@@ -65,7 +65,7 @@ def malformed(kind, name):
 
 
 calls = 0
-for function, declared in re.findall(r"^int (MPI_\w+)\((.*,.*|.* .*)\);", header, re.M):
+for function, declared in re.findall(r"^int (MPI_\w+)\((.*,.*|.* .*)\);", header, re.MULTILINE):
     if LEFT_OUT.match(function):
         continue
     found = [re.fullmatch(r"(.*?) ?(\w+)(\[.*)?", each).groups() for each in declared.split(", ")]

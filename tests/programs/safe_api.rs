@@ -33,7 +33,7 @@ fn main() -> Result<()> {
     })?;
     assert!(world.send(&[0], 0, 0).unwrap_err().to_string().contains("has left its job"));
     assert!(late.wait().is_err());
-    assert!(matches!(limpid::run(|_| Ok(())), Err(Error::Usage(_))));
+    std::assert_matches!(limpid::run(|_| Ok(())), Err(Error::Usage(_)));
     Ok(())
 }
 
@@ -64,9 +64,9 @@ fn messages(world: &Communicator, peer: usize) -> Result<()> {
     let mut room = [0_u32; 3];
     let outcome = world.send_receive(&pattern(1, LONG), peer, &mut room[..2], peer, 4);
     assert!(matches!(outcome, Err(Error::Truncated { room: 8, .. })) && room[2] == 0);
-    assert!(matches!(world.send(&room, world.size(), 0), Err(Error::Rank { .. })));
-    assert!(matches!(world.send(&room, peer, u32::MAX), Err(Error::Usage(_))));
-    assert!(matches!(world.share(), Err(Error::Usage(_))));
+    std::assert_matches!(world.send(&room, world.size(), 0), Err(Error::Rank { .. }));
+    std::assert_matches!(world.send(&room, peer, u32::MAX), Err(Error::Usage(_)));
+    std::assert_matches!(world.share(), Err(Error::Usage(_)));
     Ok(())
 }
 

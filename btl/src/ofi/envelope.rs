@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use bytemuck::{Pod, Zeroable};
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use limpid_telemetry::{Gap, Layer, RailProbe};
 use sha2::Sha256;
 

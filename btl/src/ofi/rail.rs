@@ -100,8 +100,12 @@ impl Rail {
             return Ok(true);
         }
         let cards = self.job.modex.address(NAME, peer)?.unwrap_or_default();
-        let card =
-            cards.chunks_exact(size_of::<Card>()).nth(self.number).map(bytemuck::pod_read_unaligned::<Card>);
+        let card = cards
+            .as_chunks::<{ size_of::<Card>() }>()
+            .0
+            .get(self.number)
+            .copied()
+            .map(bytemuck::cast::<_, Card>);
         let Some(card) = card.filter(|card| card.provider == self.card.provider) else { return Ok(false) };
         if card.max_send_size != self.card.max_send_size {
             return Err(Fault(format!("btl_ofi_max_send_size differs between {} and {peer}", self.job.me)));

@@ -100,7 +100,7 @@ impl Sm {
         Ok(Self {
             base: node.base(),
             fifo: node.fifo(job.me),
-            links: std::iter::repeat_with(|| None).take(job.size()).collect(),
+            links: Vec::from_fn(job.size(), |_| None),
             polled: Vec::new(),
             turn: 0,
             allocated: Path::Inline(Record::default()),

@@ -15,7 +15,7 @@ use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
 
 use bytemuck::{Pod, Zeroable};
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use rustix::rand::{GetRandomFlags, getrandom};
 use sha2::Sha256;
 use socket2::Socket;

@@ -159,7 +159,7 @@ impl Outbox {
     }
 
     fn copy(&self, socket: &Socket) -> io::Result<usize> {
-        let mut slices = SmallVec::<[IoSlice; GATHER + 1]>::new();
+        let mut slices = SmallVec::<IoSlice, { GATHER + 1 }>::new();
         let (mut skip, mut flags) = (self.offset, libc::MSG_NOSIGNAL);
         for frame in self.frames.range(self.written..) {
             let stops = frame.is_lent() && self.pipe.is_some();

@@ -127,7 +127,7 @@ impl Rail {
         let Some(connection) = channel.connection.get() else { return };
         let _ = self.epoll.as_ref().map(|epoll| epoll::delete(epoll, &connection.socket));
         let cause = channel.sever(cause);
-        let address = connection.remote.map(|address| format!(" at {address}")).unwrap_or_default();
+        let address = connection.remote.map_or_default(|address| format!(" at {address}"));
         let text = format!(
             "the connection to {}{address} on tcp rail {} broke: {cause}. That rank has died, or the network \
              between the two has failed",

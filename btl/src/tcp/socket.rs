@@ -96,7 +96,7 @@ pub fn establish(socket: &Socket, unsent: Option<u32>, settings: &Settings) {
 fn set(socket: &Socket, level: i32, name: i32, value: i32) -> io::Result<()> {
     // SAFETY: the pointer and length are those of `value`.
     let status = unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, (&raw const value).cast(), 4) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    (status == 0).ok_or_else(io::Error::last_os_error)
 }
 
 /// Whether the peer's kernel has been asked and has not answered for `timeout`. A peer that is not reading

@@ -78,7 +78,7 @@ pub fn job(btl: &str, size: u32, values: &Values) -> Vec<Rank> {
             nodes: vec![0; size as usize].into(),
             secret: [7; 32],
             modex: modex.clone(),
-            doorbell: node.as_ref().map(|node| node.doorbell(me)).unwrap_or_default(),
+            doorbell: node.as_ref().map_or_default(|node| node.doorbell(me)),
             node,
             recorder: Recorder::private(size),
         };

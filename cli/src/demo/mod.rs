@@ -141,7 +141,7 @@ fn compare(healthy: &Run, starved: &Run) -> io::Result<()> {
     fn largest_list(run: &Run) -> String {
         let lists = run.job.ranks.values().flat_map(|rank| rank.now.lists());
         let largest = lists.filter(|list| list.labels[0] == "sm").max_by_key(|list| list.size);
-        largest.map(|list| format!("{} of {}", list.size, list.limit)).unwrap_or_default()
+        largest.map_or_default(|list| format!("{} of {}", list.size, list.limit))
     }
     fn parked(run: &Run) -> String {
         let mean = run.job.total(&format!("{PARKED}_sum"), &[]).checked_div(run.job.total(PARKED, &[]));

@@ -110,7 +110,7 @@ impl Rank {
     }
 
     fn silence(&self) -> Duration {
-        self.now.events().last().map(|event| event.age).unwrap_or_default()
+        self.now.events().last().map_or_default(|event| event.age)
     }
 
     /// A crash leaves no time of death, so a dead rank's life is taken to end at its last sign.

@@ -82,7 +82,7 @@ impl Source {
 
     /// What to say when there is no job.
     pub fn absence(&self) -> String {
-        let named = self.job.as_ref().map(|job| format!(" named {job:?}")).unwrap_or_default();
+        let named = self.job.as_ref().map_or_default(|job| format!(" named {job:?}"));
         let place = if self.from.is_empty() { "this node" } else { "those nodes" };
         format!("no Limpid job{named} has run on {place} in the last few minutes")
     }

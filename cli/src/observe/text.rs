@@ -144,7 +144,7 @@ fn awaited(awaited: &Awaited, origin: Option<u32>) -> String {
         // Whom each rank waits for next is the algorithm's affair, and would set like ranks apart.
         Awaited::Collective { communicator: on, .. } => format!("collective on {}", communicator(on)),
         Awaited::Lock { window, target, holder } => {
-            let holder = holder.map(|holder| format!(", held by {}", peer(holder))).unwrap_or_default();
+            let holder = holder.map_or_default(|holder| format!(", held by {}", peer(holder)));
             format!("lock of {} in {}{holder}", peer(*target), self::window(window))
         }
         Awaited::Epoch { window, peers: absent } => {

@@ -31,7 +31,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(pipe: OwnedFd, sink: Sink, label: Option<u32>) -> Self {
-        let label = label.map(|rank| format!("[{rank}] ")).unwrap_or_default();
+        let label = label.map_or_default(|rank| format!("[{rank}] "));
         Self { pipe: Some(pipe), sink, label, held: Vec::new() }
     }
 }

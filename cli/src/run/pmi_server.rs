@@ -123,7 +123,7 @@ mod tests {
             server.answer(rank, request);
         }
         assert_eq!(server.answer(1, "cmd=get key=a"), Answer::Reply("cmd=get_result rc=0 value=1".into()));
-        assert!(matches!(server.answer(0, "cmd=get key=a"), Answer::Reply(reply) if reply.contains("rc=-1")));
+        std::assert_matches!(server.answer(0, "cmd=get key=a"), Answer::Reply(reply) if reply.contains("rc=-1"));
     }
 
     #[test]

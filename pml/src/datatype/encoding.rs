@@ -41,7 +41,7 @@ impl Datatype {
     pub fn encode(&self) -> Vec<u8> {
         let mut recipe = Recipe::default();
         recipe.result = recipe.number(self, &mut HashMap::new());
-        postcard::to_extend(&recipe, Vec::new()).expect("a vector accepts any encoding")
+        postcard::to_vec(&recipe).expect("a vector accepts any encoding")
     }
 
     /// Builds the type that [`Self::encode`] described.

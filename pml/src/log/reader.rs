@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use postcard::{DecodeError, DeserializerError};
+
 use super::event::{LONGEST, SLOTS};
 use super::stream::{Blocks, PREAMBLE};
 use super::{Archive, Error, Event, Header, Stream};
@@ -139,7 +141,7 @@ impl Events {
                     self.offset += (rest.len() - after.len()) as u64;
                     Some(event)
                 }
-                Err(postcard::Error::DeserializeUnexpectedEnd) => {
+                Err(DeserializerError::Decode(DecodeError::Pop(_))) => {
                     self.ending = Some(Ending::Cut);
                     return Ok(None);
                 }
@@ -153,7 +155,7 @@ impl Events {
         }
         self.ending = Some(match counted(&mut self.blocks, &mut self.offset)? {
             Some(text) if text.is_empty() => Ending::Finalized,
-            Some(text) => Ending::Marked(String::from_utf8_lossy(&text).into()),
+            Some(text) => Ending::Marked(String::from_utf8_lossy_owned(text)),
             None => Ending::Cut,
         });
         Ok(None)

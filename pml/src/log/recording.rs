@@ -48,7 +48,7 @@ impl<S: Sink> Recording<S> {
         };
         let payloads = payloads.map(|sink| begin(sink, Stream::Payloads)).transpose()?;
         let mut events = begin(events, Stream::Events)?;
-        events.write(&counted(&postcard::to_allocvec(header).map_err(io::Error::other)?))?;
+        events.write(&counted(&postcard::to_vec(header).map_err(io::Error::other)?))?;
         Ok(Self {
             events,
             payloads,

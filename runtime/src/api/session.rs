@@ -1,5 +1,6 @@
 //! A Rust program's time in a job.
 
+use std::mem::DropGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -86,15 +87,9 @@ impl Session {
     /// point into the frames that would be lost, and other ranks may be waiting.
     #[inline(always)]
     pub fn guarded<T>(&self, work: impl FnOnce(&Process) -> T) -> T {
-        struct Guard<'a>(&'a Session);
-        impl Drop for Guard<'_> {
-            fn drop(&mut self) {
-                self.0.abort_for_panic();
-            }
-        }
-        let guard = Guard(self);
+        let guard = DropGuard::new(self, |session| session.abort_for_panic());
         let value = work(&self.process);
-        std::mem::forget(guard);
+        DropGuard::dismiss(guard);
         value
     }
 

@@ -106,7 +106,7 @@ impl<'a> Crew<'a> {
 
     /// `output` is apart from `input`.
     pub async fn reduce_scatter(&mut self, reduction: Reduction<'_>, shares: &[usize]) {
-        let places: smallvec::SmallVec<[Range<usize>; 8]> = ranges(shares.iter().copied()).collect();
+        let places: smallvec::SmallVec<Range<usize>, 8> = ranges(shares.iter().copied()).collect();
         match self.board.as_mut().filter(|board| board.suits(reduction.kernel)) {
             Some(board) if self.team.goes_round(reduction.input.len(), reduction.kernel) => {
                 board.reduce_in_ring(reduction, &places, Audience::Shares).await;

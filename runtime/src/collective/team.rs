@@ -45,7 +45,7 @@ pub(super) struct Team<'a> {
 /// Sends and receives that are waited for together.
 pub(super) struct Round<'a> {
     team: &'a Team<'a>,
-    requests: SmallVec<[Request; 8]>,
+    requests: SmallVec<Request, 8>,
     /// No sender can have failed yet, so an empty message means nothing.
     pub is_only: bool,
 }

@@ -39,7 +39,7 @@ fn later_sources_win() {
     assert_eq!((sample.list_max, sample.limit, sample.copy, sample.spin), (3, 2, true, Duration::ZERO));
     assert_eq!(resolved.source("sm_list_max"), &Source::CommandLine);
     assert_eq!(resolved.source("sm_limit").to_string(), "LIMPID_SM_LIMIT");
-    assert!(matches!(resolved.source("sm_copy"), Source::File(_)));
+    std::assert_matches!(resolved.source("sm_copy"), Source::File(_));
     assert_eq!(resolved.source("sm_spin"), &Source::Default);
 }
 

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use limpid_pml::datatype::{Category, Constructor, Datatype, Predefined, Scalar};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::{Half, Quad, X87DoubleExtended};
 

@@ -158,7 +158,8 @@ fn compress(node_of: &[u32]) -> Vec<Block> {
 }
 
 fn expand(blocks: &[u8], size: u32) -> Option<Arc<[u32]>> {
-    let blocks = blocks.chunks_exact(size_of::<Block>()).map(bytemuck::pod_read_unaligned::<Block>);
+    let blocks =
+        blocks.as_chunks::<{ size_of::<Block>() }>().0.iter().map(|&block| bytemuck::cast::<_, Block>(block));
     let ranks = blocks.flat_map(|Block { first, nodes, each }| {
         (first..first.saturating_add(nodes).min(size))
             .flat_map(move |node| std::iter::repeat_n(node, each as usize))

@@ -35,7 +35,9 @@ impl Spool {
         let (mut bytes, mut timeline) = (Vec::new(), Timeline::default());
         self.0.read_to_end(&mut bytes)?;
         for frame in bytes.split_mut(|&byte| byte == 0).filter(|frame| !frame.is_empty()) {
-            if let Ok((process, spans)) = postcard::from_bytes_cobs(frame) {
+            if let Ok(len) = cobs::decode_in_place(frame)
+                && let Ok((process, spans)) = postcard::from_bytes(&frame[..len])
+            {
                 timeline.add(process, spans);
             }
         }
@@ -74,7 +76,9 @@ impl Sink for SpoolWriter {
             .into());
         }
         let spans: Vec<&Span> = spans.iter().map(|span| &**span).collect();
-        let frame = postcard::to_allocvec_cobs(&(&self.process, spans)).map_err(|cause| cause.to_string())?;
-        self.file.write_all(&[&[0], &frame[..]].concat()).map_err(|cause| cause.to_string().into())
+        let batch = postcard::to_vec(&(&self.process, spans)).map_err(|cause| cause.to_string())?;
+        self.file
+            .write_all(&cobs::encode_vec_including_sentinels(&batch))
+            .map_err(|cause| cause.to_string().into())
     }
 }

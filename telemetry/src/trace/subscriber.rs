@@ -154,7 +154,7 @@ impl Subscriber {
         }
         let end = now();
         // A signal handler that exits may have interrupted the holder of the lock.
-        let open = self.open.try_lock().map(|mut open| std::mem::take(&mut *open)).unwrap_or_default();
+        let open = self.open.try_lock().map_or_default(|mut open| std::mem::take(&mut *open));
         for Open { span, metadata, .. } in open.into_values() {
             self.deliver(Span { end: end.max(span.start), is_cut_short: true, ..span }, metadata);
         }

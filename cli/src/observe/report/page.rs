@@ -1,6 +1,6 @@
 //! The report's HTML. It has no script and fetches nothing.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::plot::{self, Axis};
 use super::timeline::Timeline;
@@ -9,7 +9,7 @@ use crate::observe::job::*;
 use crate::observe::table::{self, Table};
 use crate::observe::text;
 
-pub fn render(job: Option<&Job>, timeline: &Timeline) -> Markup {
+pub fn render(job: Option<&Job>, timeline: &Timeline) -> Html {
     let title = job.map_or("No rank called MPI_Init, or none could make its page".into(), Job::title);
     html! {
         (DOCTYPE)
@@ -18,7 +18,7 @@ pub fn render(job: Option<&Job>, timeline: &Timeline) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width";
                 title { "Limpid: " (title) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("style.css"))) }
             }
             body {
                 h1 { (title) }
@@ -37,7 +37,7 @@ pub fn render(job: Option<&Job>, timeline: &Timeline) -> Markup {
     }
 }
 
-fn findings(job: &Job, timeline: &Timeline) -> Markup {
+fn findings(job: &Job, timeline: &Timeline) -> Html {
     let last = findings::find(job);
     let earlier = timeline.findings.iter().filter(|(kind, _)| last.iter().all(|it| it.kind != **kind));
     let earlier = earlier.flat_map(|(_, (time, findings))| findings.iter().map(move |it| (it, Some(*time))));
@@ -54,7 +54,7 @@ fn findings(job: &Job, timeline: &Timeline) -> Markup {
     }
 }
 
-fn plots(job: &Job, timeline: &Timeline) -> Markup {
+fn plots(job: &Job, timeline: &Timeline) -> Html {
     let mut waiting = timeline.rates(WAITED);
     for (_, share) in waiting.iter_mut().flat_map(|(_, points)| points) {
         *share /= 1e9 * job.ranks.len() as f64;
@@ -70,7 +70,7 @@ fn plots(job: &Job, timeline: &Timeline) -> Markup {
     html! { @for (title, axis, curves) in &plots { (plot::over_time(title, *axis, timeline.seconds(), curves)) } }
 }
 
-fn table(table: &Table) -> Markup {
+fn table(table: &Table) -> Html {
     html! {
         @if !table.rows.is_empty() {
             table {

@@ -1,6 +1,6 @@
 //! The report's pictures, as inline SVG.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::timeline::Curve;
 use crate::observe::job::Job;
@@ -48,7 +48,7 @@ fn round_up(value: f64) -> f64 {
     [1.0, 2.0, 5.0].map(|step| step * power).into_iter().find(|&round| round >= value).unwrap_or(10.0 * power)
 }
 
-pub fn over_time(title: &str, axis: Axis, seconds: f64, curves: &[Curve]) -> Markup {
+pub fn over_time(title: &str, axis: Axis, seconds: f64, curves: &[Curve]) -> Html {
     let top = axis.top(curves.iter().flat_map(|(_, points)| points).map(|point| point.1).fold(0.0, f64::max));
     let seconds = seconds.max(1e-3);
     let x = |time: f64| format!("{:.1}", LEFT + (RIGHT - LEFT) * time / seconds);
@@ -78,7 +78,7 @@ pub fn over_time(title: &str, axis: Axis, seconds: f64, curves: &[Curve]) -> Mar
 }
 
 /// Bytes from each rank to each. In a large job, a cell stands for several neighbouring ranks.
-pub fn matrix(job: &Job) -> Markup {
+pub fn matrix(job: &Job) -> Html {
     const MOST_CELLS: usize = 64;
     const SIDE: f64 = 320.0;
     const MARGIN: f64 = 36.0;

@@ -3,7 +3,7 @@ mod model;
 use model::{Model, random_type};
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::{Bounds, Buffer, Constructor, Datatype, DatatypeError, MAX_DEPTH, Predefined};
 

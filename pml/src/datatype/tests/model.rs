@@ -1,6 +1,6 @@
 //! Type maps written out entry by entry, as the standard defines them, and random types to compare.
 
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use crate::datatype::Constructor::*;

@@ -90,7 +90,7 @@ impl Team<'_> {
             partial = output;
         }
 
-        let mut halved = SmallVec::<[(usize, Range<usize>, Range<usize>); 2]>::new();
+        let mut halved = SmallVec::<(usize, Range<usize>, Range<usize>), 2>::new();
         let mut kept = 0..input.len();
         for other in (0..bracket.rounds).map(|round| seat ^ (1 << round)) {
             let (peer, mut given) = (bracket.ranks(other..other + 1).start, kept.clone());

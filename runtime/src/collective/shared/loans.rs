@@ -46,8 +46,8 @@ impl Loan {
 /// A rank's loans in one step, each as the other rank's place and the block's length, in the order of the places.
 #[derive(Default)]
 pub(super) struct Loans {
-    pub borrowers: SmallVec<[(usize, usize); 8]>,
-    pub lenders: SmallVec<[(usize, usize); 8]>,
+    pub borrowers: SmallVec<(usize, usize), 8>,
+    pub lenders: SmallVec<(usize, usize), 8>,
 }
 
 impl Loans {

@@ -65,7 +65,7 @@ impl Board {
     pub(super) async fn deal(&mut self, team: &Team<'_>, root: usize, block: impl Fn(usize) -> Buffer) {
         let (me, is_root) = (self.me, self.me == root);
         let len = |to| if is_root && to != root { block(to).len() } else { 0 };
-        let mut lens: SmallVec<[usize; 8]> = (0..self.size()).map(len).collect();
+        let mut lens: SmallVec<usize, 8> = (0..self.size()).map(len).collect();
         // SAFETY: `lens` outlives the stream, and any bytes make valid lengths.
         let table = unsafe { Buffer::bytes(lens.as_mut_ptr().cast(), size_of_val(&*lens)) };
         let part = if is_root { Part::Writes } else { Part::Reads };
