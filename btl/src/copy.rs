@@ -82,7 +82,8 @@ pub unsafe fn short_or(long: unsafe fn(*const u8, *mut u8, usize), from: *const 
 
 /// Copies into lines that another core may have in its cache.
 ///
-/// A string move can overwrite whole lines without fetching them. C libraries differ in when they use it.
+/// On most processors a string move can overwrite whole lines without fetching them. C libraries differ in when they
+/// use it.
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
@@ -90,6 +91,10 @@ pub unsafe fn short_or(long: unsafe fn(*const u8, *mut u8, usize), from: *const 
 pub unsafe fn hand_over(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if len >= STRING_MOVE {
+        if x86::is_before_zen4() {
+            // SAFETY: the caller's promise, and the processor has AVX2.
+            return unsafe { x86::pull::<false>(from, to, len, false) };
+        }
         // SAFETY: the caller's promise, and the ABI keeps the direction flag clear.
         return unsafe {
             std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
@@ -204,6 +209,12 @@ mod x86 {
         is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx2")
     }
 
+    /// These have a slow string move, and fewer lines under way at once.
+    #[inline]
+    pub fn is_before_zen4() -> bool {
+        favours_writers() && !is_x86_feature_detected!("avx512f")
+    }
+
     /// # Safety
     /// As for [`touch`](super::touch).
     #[inline(always)]
@@ -233,9 +244,10 @@ mod x86 {
         // The stores are aligned from here on.
         let mut start = LINE - to.addr() % LINE;
         if (MIDDLING..LONG).contains(&len) {
-            (LINE..PAGE.min(len)).step_by(LINE).for_each(|at| prefetch(from.wrapping_add(at)));
-            while start + PAGE < len {
-                prefetch(from.wrapping_add(start + PAGE));
+            let ahead = if is_before_zen4() { PAGE / 4 } else { PAGE };
+            (LINE..ahead.min(len)).step_by(LINE).for_each(|at| prefetch(from.wrapping_add(at)));
+            while start + ahead < len {
+                prefetch(from.wrapping_add(start + ahead));
                 line(start);
                 start += LINE;
             }

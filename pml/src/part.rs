@@ -56,7 +56,7 @@ impl Part<'_> {
             };
             most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
         }
-        if left <= room.min(most + most / 2) { left } else { most }
+        if left <= room.min((most + most / 2).max(2 * FIRST)) { left } else { most }
     }
 
     /// Sends the next [`chunk`](Self::chunk), or all of an eager message. Returns the bytes that it carried.
