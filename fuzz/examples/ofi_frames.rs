@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use envelope::{BATCH, Correspondence, ENVELOPE, Envelope};
-use limpid::btl::{Fault, Framework, Job, Outcome, Peer, Sink, Tag, Token};
+use limpid::btl::{Fault, Framework, Job, Outcome, Peer, Sink, Tag, Token, batch, split};
 use limpid::telemetry::RailProbe;
 
 static JOBS: LazyLock<[Job; 2]> = LazyLock::new(|| [0, 1].map(job::of_three));
@@ -37,7 +37,7 @@ impl Sink for Delivered {
 
 fn deliver<'a>(messages: impl Iterator<Item = &'a [u8]>) -> Delivered {
     let (mut receiver, mut delivered) = (Correspondence::new(&JOBS[1], Peer(0), 0), Delivered::default());
-    for (envelope, fragment) in messages.filter_map(Envelope::open) {
+    for (envelope, fragment) in messages.filter_map(split::<Envelope>) {
         if receiver.admits(&envelope) {
             PROBE.with(|probe| receiver.receive(envelope, fragment, &mut delivered, probe));
         }
@@ -45,10 +45,13 @@ fn deliver<'a>(messages: impl Iterator<Item = &'a [u8]>) -> Delivered {
     delivered
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<u8>, Vec<(Option<u8>, &[u8])>)| {
+/// One with no tag is a batch.
+type Fragment<'a> = (Option<u8>, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (Vec<u8>, Vec<Fragment>)| {
     let (early, fragments) = input;
     let mut sender = Correspondence::new(&JOBS[0], Peer(1), 0);
-    let mut seal = |&(tag, fragment): &(Option<u8>, &[u8])| {
+    let mut seal = |&(tag, fragment): &Fragment| {
         let mut message = [&[0; ENVELOPE], fragment].concat();
         sender.seal(tag.map_or(BATCH, Tag), &mut message);
         message
