@@ -45,6 +45,11 @@ def test_errors_are_fatal_by_default(limpid, mistake, message):
     assert job.status != 0 and re.search(message, job.stderr), job
 
 
+def test_an_abort_before_init_does_not_wrap_round_to_success(limpid):
+    job = limpid.execute(limpid.compile("misplaced.c"), "give_up", check=False)
+    assert job.status == 1 and "MPI_Abort with error code 256" in job.stderr, job
+
+
 def test_init_refuses_to_run_beside_another_mpi(limpid):
     env = {"LD_PRELOAD": f"{limpid.prefix}/lib/libmpi.so.12:{SYSTEM}/libmpich.so.12"}
     job = limpid.execute(limpid.compile("launched.c"), env=env, check=False)

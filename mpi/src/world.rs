@@ -1,12 +1,14 @@
 //! The process's one membership of a job, from `MPI_Init` to `MPI_Finalize`.
 
 use std::cell::UnsafeCell;
+use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use limpid::exclusive::Threads;
 use limpid::process::Process;
 use limpid::start::Member;
+use limpid::wireup::exit_status;
 
 use crate::constant::*;
 use crate::error::{Result, fail};
@@ -130,6 +132,6 @@ pub fn end_job(code: i32, message: &str) -> ! {
     if let Ok(process) = process() {
         process.abort(code, message);
     }
-    eprintln!("limpid: {message}");
-    std::process::exit(code)
+    let _ = std::io::stderr().write_all(format!("limpid: {message}\n").as_bytes());
+    std::process::exit(exit_status(code).into())
 }

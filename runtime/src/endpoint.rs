@@ -1,7 +1,7 @@
 //! `/metrics` from inside a job, for users who have neither `limpid run` nor an exporter.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use limpid_btl::with_signals_blocked;
 use limpid_telemetry::{Exposition, listen, replace_file_locked};
 
 use crate::parameters::Values;
+use crate::wireup::Wireup;
 
 limpid_btl::parameters! {
     pub struct EndpointParameters {
@@ -36,15 +37,13 @@ struct Target {
 impl Endpoint {
     /// Starts serving if the parameters ask for it. One rank on each node calls this. A failure is only a
     /// warning, since a job is worth more than its metrics.
-    pub fn start(values: &Values, job: &str, rank: u32) -> Endpoint {
+    pub fn start(values: &Values, job: &str, wireup: &Wireup) -> Endpoint {
         let parameters = EndpointParameters::read("", values);
         if parameters.metrics.is_empty() {
             return Endpoint::default();
         }
-        let say =
-            |text: &str| drop(io::stderr().write_all(format!("limpid: rank {rank}: {text}\n").as_bytes()));
-        let target = open(&parameters, job, say).unwrap_or_else(|cause| {
-            say(&format!("warning: {cause}; the job goes on without"));
+        let target = open(&parameters, job, wireup).unwrap_or_else(|cause| {
+            wireup.say(&format!("warning: {cause}; the job goes on without"));
             None
         });
         Endpoint { target }
@@ -58,7 +57,7 @@ impl Endpoint {
     }
 }
 
-fn open(parameters: &EndpointParameters, job: &str, say: impl Fn(&str)) -> Result<Option<Target>, String> {
+fn open(parameters: &EndpointParameters, job: &str, wireup: &Wireup) -> Result<Option<Target>, String> {
     let EndpointParameters { metrics, metrics_detail, metrics_file_sd } = parameters;
     let exposition = Arc::new(Exposition::of_job(job, metrics_detail.parse()?));
     let address = listen(metrics)
@@ -70,7 +69,7 @@ fn open(parameters: &EndpointParameters, job: &str, say: impl Fn(&str)) -> Resul
         });
     }
     if metrics.trim().rsplit(':').next() == Some("0") {
-        say(&format!("metrics at http://{address}/metrics"));
+        wireup.say(&format!("metrics at http://{address}/metrics"));
     }
     Ok(None)
 }

@@ -106,8 +106,11 @@ impl Member {
         let nodes = exchange_nodes(&wireup, offer.as_ref().map_or(&[], Offer::card))?;
         let is_neighbour = |peer: &Peer| nodes.node_of[peer.index()] == nodes.node_of[me.index()];
         let neighbours: Vec<_> = (0..size).map(Peer).filter(is_neighbour).collect();
-        let endpoint =
-            if neighbours[0] == me { Endpoint::start(&values, &job_name, me.0) } else { Endpoint::default() };
+        let endpoint = if neighbours[0] == me {
+            Endpoint::start(&values, &job_name, &wireup)
+        } else {
+            Endpoint::default()
+        };
         let is_all_shared = size == 1 || uses_sm && neighbours.len() == size as usize;
         let offer = offer.filter(|_| neighbours.len() > 1);
         let node =

@@ -1,8 +1,9 @@
-/* A mistake under the default handler: misplaced before|after|rank|abort. */
+/* A mistake under the default handler: misplaced give_up|before|after|rank|abort. */
 #include "check.h"
 
 int main(int argc, char **argv) {
     MPI_Comm comm;
+    if (!strcmp(argv[1], "give_up")) MPI_Abort(WORLD, 256);
     if (!strcmp(argv[1], "before")) MPI_Barrier(WORLD);
     MPI_Init(&argc, &argv);
     MPI_Comm_dup(WORLD, &comm);

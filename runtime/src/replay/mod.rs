@@ -4,7 +4,7 @@ mod files;
 mod stall;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -229,8 +229,7 @@ impl Host for Logging {
     }
 
     fn warn(&self, message: &str) {
-        let line = format!("limpid: rank {}: warning: {message}\n", self.wireup.rank());
-        let _ = io::stderr().write_all(line.as_bytes());
+        self.wireup.say(&format!("warning: {message}"));
     }
 
     fn left_off(&self) {

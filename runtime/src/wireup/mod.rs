@@ -128,14 +128,18 @@ impl Wireup {
         self.launcher.universe_size()
     }
 
-    /// Prints `message` under this rank's name, has the launcher end every rank, and exits with `code`.
+    /// Prints `message` under this rank's name, in one write so that it stays whole among those of other ranks.
+    pub fn say(&self, message: &str) {
+        let _ = io::stderr().write_all(format!("limpid: rank {}: {message}\n", self.rank()).as_bytes());
+    }
+
+    /// Says `message`, has the launcher end every rank, and exits with `code`.
     pub fn abort(&self, code: i32, message: &str) -> ! {
-        // A status has eight bits, and a failure must not wrap round to success.
-        let status = if code != 0 && code as u8 == 0 { 1 } else { code as u8 };
+        let status = exit_status(code);
         // The launcher may kill this process before `exit` has flushed what the program printed.
         // SAFETY: the C library keeps `stdout` valid for the life of the process.
         unsafe { libc::fflush(stdout) };
-        let _ = io::stderr().write_all(format!("limpid: rank {}: {message}\n", self.rank()).as_bytes());
+        self.say(message);
         limpid_telemetry::trace::finish();
         self.launcher.abort(status);
         std::process::exit(status.into())
@@ -145,6 +149,11 @@ impl Wireup {
     pub fn finalize(&self) -> Result<(), Error> {
         self.launcher.finalize()
     }
+}
+
+/// A status has eight bits, and a failure must not wrap round to success.
+pub fn exit_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
 }
 
 /// The `mpi_job` label of the step called `step`, if it runs with this process's environment.
