@@ -26,8 +26,7 @@ pub mod collective;
 #[doc(hidden)]
 pub mod communicator;
 mod crowd;
-#[doc(hidden)]
-pub mod endpoint;
+mod endpoint;
 mod error;
 #[doc(hidden)]
 pub mod exclusive;
@@ -48,11 +47,9 @@ pub mod replay;
 pub mod request;
 #[doc(hidden)]
 pub mod start;
-#[doc(hidden)]
-pub mod task;
+mod task;
 mod traces;
-#[doc(hidden)]
-pub mod wait;
+mod wait;
 #[doc(hidden)]
 pub mod window;
 #[doc(hidden)]
