@@ -84,7 +84,7 @@ pub fn prototype(prefix: &str, entry: &Entry) -> String {
 }
 
 pub fn returned<'a>(entry: &'a Entry) -> &'a str {
-    entry.call.value.as_ref().map_or("int", |value| value.c.trim_end_matches(" @"))
+    entry.call.value.as_ref().map_or("int", |value| value.c.trim_suffix(" @"))
 }
 
 /// Both ABIs use the same symbols, so the standard one needs a library of its own. It only jumps

@@ -100,7 +100,7 @@ impl Call {
         let parameters = signature.inputs.iter().map(|input| match input {
             syn::FnArg::Typed(syn::PatType { pat, ty, .. }) if let syn::Pat::Ident(name) = &**pat => {
                 let name = name.ident.to_string();
-                Parameter::new(name.trim_start_matches("r#").trim_start_matches('_'), &type_path(ty))
+                Parameter::new(name.trim_prefix("r#").trim_start_matches('_'), &type_path(ty))
             }
             _ => panic!("each parameter of {} needs a plain name", signature.ident),
         });

@@ -31,8 +31,8 @@ pub fn read(table: &'static str) -> Vec<Constant> {
     let mut section = "";
     let mut constants = Vec::new();
     for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        if let Some(heading) = line.strip_prefix('[') {
-            section = heading.trim_end_matches(']');
+        if let Some(heading) = line.strip_circumfix('[', ']') {
+            section = heading;
             continue;
         }
         let words: Vec<_> = line.split_whitespace().collect();

@@ -124,7 +124,7 @@ fn decoder(module: &str, call: &Call) -> String {
 
 /// How a C declaration is passed.
 fn rust_type(declaration: &str, standard: bool) -> &'static str {
-    match declaration.trim_end_matches(" @") {
+    match declaration.trim_suffix(" @") {
         "int" => "i32",
         "double" => "f64",
         name if !standard && name.strip_prefix("MPI_").is_some_and(|kind| HANDLES.contains(&kind)) => "i32",

@@ -49,7 +49,7 @@ pub struct Metric {
 impl Metric {
     /// Read from the name, which by Prometheus's convention states it.
     pub fn unit(&self) -> Unit {
-        match self.name.trim_end_matches("_total").rsplit('_').next() {
+        match self.name.trim_suffix("_total").rsplit('_').next() {
             Some("bytes") => Unit::Bytes,
             Some("seconds") => Unit::Seconds,
             _ => Unit::Count,

@@ -168,7 +168,7 @@ impl Snapshot {
     /// # Panics
     /// If no page keeps a metric of that name.
     pub fn total(&self, metric: &str, labels: &[(&str, &str)]) -> u64 {
-        let name = metric.trim_end_matches("_sum").trim_end_matches("_count");
+        let name = metric.trim_suffix("_sum").trim_suffix("_count");
         assert!(crate::catalogue::recorded().any(|metric| metric.name == name), "no metric is named {name}");
         let wanted = self.samples().filter(|sample| {
             sample.metric.name == name && labels.iter().all(|&(key, value)| sample.label(key) == Some(value))

@@ -19,7 +19,7 @@ macro_rules! interface {
         fn assertions() -> Vec<String> {
             let mut all = vec![$(format!("{} == {}ULL", stringify!($constant), $constant)),*];
             $($(
-                let (name, field) = (stringify!($name), stringify!($field).trim_start_matches("r#"));
+                let (name, field) = (stringify!($name), stringify!($field).trim_prefix("r#"));
                 all.push(format!("offsetof(struct {name}, {field}) == {}", std::mem::offset_of!($name, $field)));
                 all.push(format!("sizeof(((struct {name} *)0)->{field}) == {}", size_of::<$type>()));
             )*)*

@@ -97,8 +97,7 @@ fn read() -> Look {
 
 /// Fills in the host or the port of an exporter that was given no `--listen`.
 fn pages_url(address: &str) -> String {
-    let given =
-        address.trim().trim_start_matches("http://").trim_end_matches('/').trim_end_matches("/metrics");
+    let given = address.trim().trim_prefix("http://").trim_end_matches('/').trim_suffix("/metrics");
     let (host, port) = match given.rsplit_once(':').filter(|_| !given.ends_with(']')) {
         Some(both) => both,
         None if given.parse::<u16>().is_ok() => ("", given),

@@ -82,7 +82,7 @@ fn align(table: &Table, room: usize) -> Vec<Line> {
         table.columns.iter().map(|column| column.head.to_uppercase().replace("/S", "/s")).collect();
     let rows: Vec<_> = std::iter::once(&heads).chain(&table.rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let mut widths: Vec<_> = (0..heads.len()).map(width).collect();
+    let mut widths = Vec::from_fn(heads.len(), width);
     while widths.iter().sum::<usize>() + GUTTER.len() * widths.len().saturating_sub(1) > room {
         widths.pop();
     }

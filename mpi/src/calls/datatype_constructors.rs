@@ -143,8 +143,7 @@ pub fn type_create_subarray(
     let n = ndims as usize;
     let (sizes, subsizes, starts) =
         (array_of_sizes.read(n)?, array_of_subsizes.read(n)?, array_of_starts.read(n)?);
-    let axes =
-        (0..n).map(|i| SubarrayAxis { size: sizes[i], subsize: subsizes[i], start: starts[i] }).collect();
+    let axes = Vec::from_fn(n, |i| SubarrayAxis { size: sizes[i], subsize: subsizes[i], start: starts[i] });
     let (order, old) = (order.among("order", &ORDERS)?, oldtype.inner.clone());
     construct(caller.large, Constructor::Subarray { axes, order, old }, newtype)
         .blame("array_of_sizes, array_of_subsizes or array_of_starts")

@@ -283,9 +283,5 @@ impl Communicator {
 
 #[inline(always)]
 fn expect_len(name: &str, len: usize, needed: usize) -> Result<()> {
-    if len == needed {
-        Ok(())
-    } else {
-        Err(Error::Usage(format!("{name} has {len} elements, but must have {needed}")))
-    }
+    (len == needed).ok_or_else(|| Error::Usage(format!("{name} has {len} elements, but must have {needed}")))
 }

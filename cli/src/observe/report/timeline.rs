@@ -68,13 +68,8 @@ impl Timeline {
 
         if self.judged.0.elapsed() >= WATCH {
             let jobs = Job::all(&self.judged.1, snapshots);
-            for alike in jobs
-                .iter()
-                .find(|job| job.is_running())
-                .map(findings::find)
-                .unwrap_or_default()
-                .chunk_by(|a, b| a.kind == b.kind)
-            {
+            let found = jobs.iter().find(|job| job.is_running()).map_or_default(findings::find);
+            for alike in found.chunk_by(|a, b| a.kind == b.kind) {
                 self.findings.insert(alike[0].kind, (self.start.elapsed(), alike.to_vec()));
             }
             self.judged = (Instant::now(), snapshots.to_vec());
