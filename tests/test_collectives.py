@@ -1,6 +1,5 @@
 """Collectives under every algorithm: their results, their bits, their errors and what they show of themselves."""
 
-import json
 import re
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from harness import wait_until
 from hosts import Hosts
 from spans import named, traced
+from workloads import why
 
 MESSAGES, BOARD = {"coll_shared": "no"}, {"coll_shared_after": 0}
 ALGORITHMS = {
@@ -185,10 +185,9 @@ def test_why_names_the_ranks_that_are_missing(limpid, path, name, absent):
     limpid.start(4, limpid.compile("collective_cases.c"), name, params=path).wait_for("ready", 4)
 
     def missing():
-        (job,) = json.loads(limpid.execute(limpid.command, "why", "--json", "--watch", "300ms").stdout)
-        return [it["ranks"] for it in job["findings"] if it["kind"] == "missing_from_collective"] == [absent]
+        return [it["ranks"] for it in why(limpid)["findings"] if it["kind"] == "missing_from_collective"]
 
-    wait_until(missing, f"{absent} to be named")
+    wait_until(lambda: missing() == [absent], f"{absent} to be named")
 
 
 def test_a_collective_and_a_refusal_are_spans(limpid):

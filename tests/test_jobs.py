@@ -2,11 +2,11 @@
 
 import shutil
 import sys
-import urllib.request
 
 import pytest
 
 from harness import Metrics, wait_until
+from prometheus import announced, fetch
 
 RING_BYTES = 4000
 
@@ -74,8 +74,7 @@ def test_a_rank_short_of_open_files_says_so(limpid, program):
 
 def test_metrics_are_served_and_written_while_the_job_runs(limpid, program):
     job = limpid.start(2, program, "hang", options=["--metrics", "127.0.0.1:0"]).wait_for("of 2", 2)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(job.stderr.split()[-1]) as reply:
-        Metrics(reply.read().decode()).assert_carried(2 * RING_BYTES, btl="sm")
+    Metrics(fetch(announced(job))).assert_carried(2 * RING_BYTES, btl="sm")
     wait_until(lambda: "limpid_btl_sent_bytes_total" in job.metrics.text, "the file to be replaced")
 
 

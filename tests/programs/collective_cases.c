@@ -1,17 +1,8 @@
 /* What collectives promise beyond their results: collective_cases CASE. */
-#include <mpi.h>
+#include "check.h"
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-#define REQUIRE(holds) do if (!(holds)) { \
-    fprintf(stderr, "rank %d, line %d: %s\n", rank, __LINE__, #holds); \
-    MPI_Abort(WORLD, 3); \
-} while (0)
 #define REPEAT(times) for (int turn = 0; turn < (times); turn++)
 
 static int rank, size;
@@ -27,7 +18,7 @@ static void two_doubles(void) {
         MPI_Request request;
         MPI_Iallreduce(MPI_IN_PLACE, pair, 2, MPI_DOUBLE, MPI_SUM, WORLD, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        REQUIRE(pair[0] == size * (size - 1) / 2 && pair[1] == turn * size);
+        CHECK(pair[0] == size * (size - 1) / 2 && pair[1] == turn * size);
     }
 }
 
@@ -43,11 +34,11 @@ static void bits(void) {
         MPI_Allreduce(mine, sum, count, MPI_DOUBLE, MPI_SUM, WORLD);
         MPI_Ireduce(mine, again, count, MPI_DOUBLE, MPI_SUM, count % size, WORLD, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        REQUIRE(rank != count % size || !memcmp(sum, again, count * sizeof *sum));
+        CHECK(rank != count % size || !memcmp(sum, again, count * sizeof *sum));
         REPEAT(count * 8) digest = digest * 1099511628211 + ((unsigned char *)sum)[turn];
     }
     MPI_Allreduce(&digest, &lowest, 1, MPI_UNSIGNED_LONG, MPI_MIN, WORLD);
-    REQUIRE(digest == lowest);
+    CHECK(digest == lowest);
     if (rank == 0) printf("%lx\n", digest);
 }
 
@@ -79,12 +70,12 @@ static void uneven(void) {
         if (rank == turn / 50 % size && turn % 50 == 0) usleep(20000);
         data[count - 1] = rank == root ? turn : -1;
         MPI_Bcast(data, count, MPI_INT, root, WORLD);
-        REQUIRE(data[count - 1] == turn);
+        CHECK(data[count - 1] == turn);
         if (turn < 200) continue;
         MPI_Reduce(&turn, &sum, 1, MPI_INT, MPI_SUM, 0, WORLD);
-        REQUIRE(rank != 0 || sum == turn * size);
+        CHECK(rank != 0 || sum == turn * size);
     }
-    REPEAT(200) REQUIRE(total(WORLD, turn) == turn * size);
+    REPEAT(200) CHECK(total(WORLD, turn) == turn * size);
 }
 
 static void outstanding(void) {
@@ -95,9 +86,9 @@ static void outstanding(void) {
         values[turn] = turn;
         MPI_Iallreduce(MPI_IN_PLACE, &values[turn], 1, MPI_INT, MPI_SUM, WORLD, &requests[turn]);
     }
-    REQUIRE(total(WORLD, 1) == size);
+    CHECK(total(WORLD, 1) == size);
     REPEAT(COUNT) MPI_Wait(&requests[COUNT - 1 - turn], MPI_STATUS_IGNORE);
-    REPEAT(COUNT) REQUIRE(values[turn] == turn * size);
+    REPEAT(COUNT) CHECK(values[turn] == turn * size);
 }
 
 /* Odd and even ranks start two persistent collectives in opposite orders. */
@@ -109,7 +100,7 @@ static void persistent(void) {
         values[0] = turn, values[1] = -turn;
         MPI_Start(&requests[rank % 2]), MPI_Start(&requests[!(rank % 2)]);
         REPEAT(2) MPI_Wait(&requests[turn], MPI_STATUS_IGNORE);
-        REQUIRE(values[0] == turn * size && values[1] == -turn * size);
+        CHECK(values[0] == turn * size && values[1] == -turn * size);
     }
     REPEAT(2) MPI_Request_free(&requests[turn]);
 }
@@ -118,7 +109,7 @@ static void *on_thread(void *comm) {
     REPEAT(200) {
         MPI_Request request;
         MPI_Ibarrier(*(MPI_Comm *)comm, &request);
-        REQUIRE(total(*(MPI_Comm *)comm, turn) == turn * size);
+        CHECK(total(*(MPI_Comm *)comm, turn) == turn * size);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     return NULL;
@@ -136,7 +127,7 @@ static void communicators(void) {
     REPEAT(1000) {
         MPI_Comm comm;
         MPI_Comm_dup(WORLD, &comm);
-        REPEAT(2) REQUIRE(total(comm, 1) == size);
+        REPEAT(2) CHECK(total(comm, 1) == size);
     }
 }
 
@@ -144,10 +135,10 @@ static void wide(void) {
     int *given = malloc(size * sizeof *given), *got = malloc(size * sizeof *got);
     REPEAT(size) given[turn] = rank * size + turn;
     MPI_Alltoall(given, 1, MPI_INT, got, 1, MPI_INT, WORLD);
-    REPEAT(size) REQUIRE(got[turn] == turn * size + rank);
+    REPEAT(size) CHECK(got[turn] == turn * size + rank);
     MPI_Allreduce(given, got, size, MPI_INT, MPI_MAX, WORLD);
-    REPEAT(size) REQUIRE(got[turn] == (size - 1) * size + turn);
-    REQUIRE(total(WORLD, 1) == size);
+    REPEAT(size) CHECK(got[turn] == (size - 1) * size + turn);
+    CHECK(total(WORLD, 1) == size);
 }
 
 static void refused(int code, int class, const char *words) {
@@ -155,7 +146,7 @@ static void refused(int code, int class, const char *words) {
     int len;
     MPI_Error_string(code, text, &len), MPI_Error_class(code, &code);
     if (code != class || !strstr(text, words)) fprintf(stderr, "wanted %s, got %s\n", words, text);
-    REQUIRE(code == class && strstr(text, words));
+    CHECK(code == class && strstr(text, words));
 }
 static void arguments(void) {
     int data[64] = {0}, into[64], counts[2] = {1, -1}, places[2] = {0, 1};
@@ -177,8 +168,8 @@ static void arguments(void) {
     REPEAT(64) data[turn] = rank == 0;
     int code = MPI_Bcast(data, rank == 0 ? 64 : 3, MPI_INT, 0, WORLD);
     if (rank == 1) refused(code, MPI_ERR_TRUNCATE, "256 bytes");
-    REQUIRE(data[2] == 1 && data[3] == (rank == 0));
-    REQUIRE(total(WORLD, 1) == size);
+    CHECK(data[2] == 1 && data[3] == (rank == 0));
+    CHECK(total(WORLD, 1) == size);
 }
 
 /* One rank at a time has too little room. All return, and none succeeds with wrong data. */
@@ -198,9 +189,9 @@ static void truncated(void) {
         if (turn == 4) code = MPI_Alltoallv(given, counts, places, MPI_INT, got, rooms, places, MPI_INT, WORLD);
         int filled = turn == 1 || turn == 0 && rank == root ? 0 : turn < 3 ? count : size * count;
         MPI_Error_class(code, &class);
-        if (rank == cramped) REQUIRE(class == MPI_ERR_TRUNCATE && got[turn % 2 ? size * room : room] == -1);
-        for (int at = 0; at < filled && code == MPI_SUCCESS; at++) REQUIRE(got[at] == given[0]);
-        REQUIRE(total(WORLD, 1) == size);
+        if (rank == cramped) CHECK(class == MPI_ERR_TRUNCATE && got[turn % 2 ? size * room : room] == -1);
+        for (int at = 0; at < filled && code == MPI_SUCCESS; at++) CHECK(got[at] == given[0]);
+        CHECK(total(WORLD, 1) == size);
     }
 }
 
@@ -212,9 +203,9 @@ static void long_broadcast(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     if (rank == 1) REPEAT(COUNT) data[turn] = turn + 1;
     MPI_Error_class(MPI_Bcast(data, room, MPI_INT, 1, WORLD), &class);
-    REQUIRE(class == (rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE));
-    REPEAT(COUNT) REQUIRE(data[turn] == (turn < room ? turn + 1 : 0));
-    REQUIRE(total(WORLD, 1) == size);
+    CHECK(class == (rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE));
+    REPEAT(COUNT) CHECK(data[turn] == (turn < room ? turn + 1 : 0));
+    CHECK(total(WORLD, 1) == size);
 }
 
 static void other_count(void) {
@@ -270,11 +261,11 @@ static void ragged(void) {
         if (turn % 3) MPI_Scatterv(all, counts, places, MPI_INT, own, counts[rank], MPI_INT, root, WORLD);
         else MPI_Iscatterv(all, counts, places, MPI_INT, own, counts[rank], MPI_INT, root, WORLD, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        for (int at = 0; at < counts[rank]; at++) REQUIRE(own[at]++ == turn + rank + at);
+        for (int at = 0; at < counts[rank]; at++) CHECK(own[at]++ == turn + rank + at);
         if (turn > 200 && turn < 300) continue;
         MPI_Gatherv(own, counts[rank], MPI_INT, all, counts, places, MPI_INT, root, WORLD);
         for (int from = 0; from < size && rank == root; from++)
-            for (int at = 0; at < counts[from]; at++) REQUIRE(all[places[from] + at] == turn + from + at + 1);
+            for (int at = 0; at < counts[from]; at++) CHECK(all[places[from] + at] == turn + from + at + 1);
     }
 }
 
@@ -299,7 +290,7 @@ static void trade(int is_allocated) {
         int blocks = turn % 4 == 0 ? 1 : turn % 4 == 1 && rank != root ? 0 : size;
         for (int at = 0; at < blocks * COUNT; at++) {
             int from = turn % 4 == 0 ? root : at / COUNT, to = turn % 4 == 1 ? 0 : rank;
-            REQUIRE(got[at] == turn + (from * size + to) * COUNT + at % COUNT);
+            CHECK(got[at] == turn + (from * size + to) * COUNT + at % COUNT);
         }
         if (is_allocated) MPI_Free_mem(given);
         else free(given);
@@ -328,10 +319,10 @@ static void lent_unevenly(void) {
     for (int more = -1; more <= 1; more += 2) {
         memset(got, 0, (size * ROOM + 1) * sizeof *got);
         MPI_Error_class(MPI_Gather(given, ROOM + (rank ? more : 0), MPI_INT, got, ROOM, MPI_INT, 0, WORLD), &class);
-        REQUIRE(class == (rank == 0 && more > 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+        CHECK(class == (rank == 0 && more > 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
         if (rank == 0) REPEAT(size * ROOM + 1) {
             int is_left = turn == size * ROOM || more < 0 && turn >= ROOM && turn % ROOM == ROOM - 1;
-            REQUIRE(got[turn] == (is_left ? 0 : turn / ROOM + 1));
+            CHECK(got[turn] == (is_left ? 0 : turn / ROOM + 1));
         }
     }
 }
@@ -343,18 +334,18 @@ static void vast(void) {
     int sum = size * (size - 1) / 2;
     REPEAT(size * COUNT) given[turn] = turn + rank;
     MPI_Alltoall(given, COUNT, MPI_INT, got, COUNT, MPI_INT, WORLD);
-    REPEAT(size * COUNT) REQUIRE(got[turn] == rank * COUNT + turn % COUNT + turn / COUNT);
+    REPEAT(size * COUNT) CHECK(got[turn] == rank * COUNT + turn % COUNT + turn / COUNT);
     MPI_Allgather(given, COUNT, MPI_INT, got, COUNT, MPI_INT, WORLD);
-    REPEAT(size * COUNT) REQUIRE(got[turn] == turn % COUNT + turn / COUNT);
+    REPEAT(size * COUNT) CHECK(got[turn] == turn % COUNT + turn / COUNT);
     MPI_Allreduce(given, got, COUNT, MPI_INT, MPI_SUM, WORLD);
-    REPEAT(COUNT) REQUIRE(got[turn] == size * turn + sum);
+    REPEAT(COUNT) CHECK(got[turn] == size * turn + sum);
     MPI_Reduce_scatter_block(given, got, COUNT, MPI_INT, MPI_SUM, WORLD);
-    REPEAT(COUNT) REQUIRE(got[turn] == size * (rank * COUNT + turn) + sum);
+    REPEAT(COUNT) CHECK(got[turn] == size * (rank * COUNT + turn) + sum);
     MPI_Scatter(given, COUNT, MPI_INT, got, COUNT, MPI_INT, 1, WORLD);
-    REPEAT(COUNT) REQUIRE(got[turn] == rank * COUNT + turn + 1);
+    REPEAT(COUNT) CHECK(got[turn] == rank * COUNT + turn + 1);
     MPI_Bcast(rank ? got : given, COUNT, MPI_INT, 0, WORLD);
-    REPEAT(COUNT) REQUIRE(rank == 0 || got[turn] == turn);
-    REQUIRE(got[-1] == 0 && got[size * COUNT] == 0);
+    REPEAT(COUNT) CHECK(rank == 0 || got[turn] == turn);
+    CHECK(got[-1] == 0 && got[size * COUNT] == 0);
 }
 
 /* Barriers, each followed by a broadcast whose root often changes. Some ranks come late, and one sends meanwhile. */
@@ -366,24 +357,22 @@ static void openers(void) {
         if (rank == (root + 1) % size) MPI_Recv(&note, 1, MPI_INT, root, 0, WORLD, MPI_STATUS_IGNORE);
         MPI_Barrier(WORLD);
         MPI_Bcast(&value, 1, MPI_INT, root, WORLD);
-        REQUIRE(value == turn && note == turn);
+        CHECK(value == turn && note == turn);
     }
 }
 
-#define CASE(name) {#name, name}
-static const struct { const char *name; void (*run)(void); } CASES[] = {
+static const Case CASES[] = {
     CASE(two_doubles), CASE(bits), CASE(megabytes), CASE(moving), CASE(uneven), CASE(outstanding), CASE(persistent),
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
     CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers), CASE(other_algorithm), CASE(refused_alone),
-    CASE(long_broadcast),
+    CASE(long_broadcast), {0},
 };
 
 int main(int argc, char **argv) {
-    int level = strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, found = 0;
+    int level = strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
     MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &size);
-    REPEAT((int)(sizeof CASES / sizeof *CASES)) if (!strcmp(argv[1], CASES[turn].name)) CASES[turn].run(), found = 1;
-    REQUIRE(found);
+    run_case(argv[1], CASES);
     return MPI_Finalize();
 }

@@ -18,7 +18,7 @@ CLASSES = {"Comm": "COMM", "Datatype": "TYPE", "Group": "GROUP", "Info": "INFO",
 NO_HANDLE = 0x7654321
 
 
-def make(function, *arguments):
+def make(function: str, *arguments: object) -> int:
     result = ctypes.c_int()
     assert getattr(library, function)(*arguments, ctypes.byref(result)) == 0, function
     return result.value
@@ -43,7 +43,7 @@ GOOD = {
 kept = []
 
 
-def good(kind, name):
+def good(kind: str, name: str) -> object:
     if "function" in kind:
         return ctypes.CDLL(None).getpid
     if "*" in kind:
@@ -54,7 +54,7 @@ def good(kind, name):
     return ctypes.c_long(GOOD.get(kind, int("count" in name)))
 
 
-def malformed(kind, name):
+def malformed(kind: str, name: str) -> tuple[ctypes.c_long | None, str | None]:
     """A value, and the class of error that it must give, if every call must refuse it."""
     if "*" in kind:
         return None, None
