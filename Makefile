@@ -69,6 +69,8 @@ bench: setup
 lint: setup
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	cp Cargo.lock fuzz/ && cd fuzz && $(CARGO) fmt --check && \
+		RUSTFLAGS="--cfg fuzzing" $(CARGO) clippy --target-dir "$(TARGET)/fuzz" --examples -- -D warnings
 	"$(VENV)/bin/ruff" check
 	"$(VENV)/bin/ruff" format --check
 	"$(VENV)/bin/mypy"

@@ -23,7 +23,7 @@ all: derived
 # Cargo says where the build script put what it derived.
 derived:
 	mkdir -p $(STAGE)
-	$(CARGO) build --workspace --profile $(PROFILE) --message-format json-render-diagnostics > $(STAGE)/cargo.json
+	$(CARGO) build --locked --workspace --profile $(PROFILE) --message-format json-render-diagnostics > $(STAGE)/cargo.json
 	cp -pu "$$(sed -n '/limpid-mpi/s/.*"out_dir":"\([^"]*\)".*/\1/p' $(STAGE)/cargo.json)"/* $(STAGE)
 
 linked: $(addprefix $(STAGE)/,$(LIBRARIES) $(if $(FORTRAN),mpi.mod))

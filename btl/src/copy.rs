@@ -93,7 +93,7 @@ pub unsafe fn hand_over(from: *const u8, to: *mut u8, len: usize) {
     if len >= STRING_MOVE {
         if x86::is_before_zen4() {
             // SAFETY: the caller's promise, and the processor has AVX2.
-            return unsafe { x86::pull::<false>(from, to, len, false) };
+            return unsafe { x86::copy::<false>(from, to, len, 0) };
         }
         // SAFETY: the caller's promise, and the ABI keeps the direction flag clear.
         return unsafe {
@@ -112,23 +112,20 @@ pub unsafe fn hand_over(from: *const u8, to: *mut u8, len: usize) {
 #[inline(never)]
 pub unsafe fn take_over(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
-    unsafe { pull::<true>(from, to, len, false) }
+    unsafe { pull::<true>(from, to, len) }
 }
 
 /// Copies out of lines that another core has written. Unless this core will write them next, it `TOUCHES` them.
 ///
-/// The lines come no faster than they are asked for, so a short copy asks ahead. A long one whose target
-/// `is_cached` runs in several lanes, each of which the processor fetches ahead.
-///
 /// # Safety
 /// As for [`take_over`].
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize, is_cached: bool) {
+pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if len >= WORTHWHILE - LONGEST_HEADER && x86::favours_writers() {
+        let ahead = if x86::is_before_zen4() { PAGE / 4 } else { PAGE };
         // SAFETY: the caller's promise, and the processor has AVX2.
-        return unsafe { x86::pull::<TOUCHES>(from, to, len, is_cached) };
+        return unsafe { x86::copy::<TOUCHES>(from, to, len, ahead) };
     }
     // SAFETY: the caller's promise.
     unsafe { std::ptr::copy_nonoverlapping(from, to, len) }
@@ -174,6 +171,10 @@ pub unsafe fn touch(start: *const u8, len: usize) {
 /// end of a page, and would wait there for the next one's address and first lines.
 #[inline]
 pub fn foresee(start: *const u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if x86::is_before_zen4() {
+        return;
+    }
     for page in (start.addr().next_multiple_of(PAGE)..start.addr() + len).step_by(PAGE) {
         (0..4).for_each(|line| prefetch(start.with_addr(page + line * LINE)));
     }
@@ -196,7 +197,7 @@ mod x86 {
         __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256,
     };
 
-    use super::{LINE, PAGE, prefetch};
+    use super::{LINE, prefetch};
 
     /// The shortest copies that ask ahead, and that run in lanes.
     const MIDDLING: usize = 2 << 10;
@@ -209,7 +210,7 @@ mod x86 {
         is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx2")
     }
 
-    /// These have a slow string move, and fewer lines under way at once.
+    /// These have a slow string move, and gain little from being asked far ahead.
     #[inline]
     pub fn is_before_zen4() -> bool {
         favours_writers() && !is_x86_feature_detected!("avx512f")
@@ -226,10 +227,13 @@ mod x86 {
         }
     }
 
+    /// Lines come no faster than they are asked for, so a short copy asks for those `ahead` by so many bytes. A long
+    /// one runs in several lanes, each of which the processor fetches ahead.
+    ///
     /// # Safety
     /// As for [`pull`](super::pull), with at least a line to copy.
     #[target_feature(enable = "avx2")]
-    pub unsafe fn pull<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize, is_cached: bool) {
+    pub unsafe fn copy<const TOUCHES: bool>(from: *const u8, to: *mut u8, len: usize, ahead: usize) {
         // SAFETY: the caller's promise; each line is inside the `len` bytes.
         let line = |at: usize| unsafe {
             let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
@@ -243,15 +247,14 @@ mod x86 {
         line(0);
         // The stores are aligned from here on.
         let mut start = LINE - to.addr() % LINE;
-        if (MIDDLING..LONG).contains(&len) {
-            let ahead = if is_before_zen4() { PAGE / 4 } else { PAGE };
+        if (MIDDLING..LONG).contains(&len) && ahead > 0 {
             (LINE..ahead.min(len)).step_by(LINE).for_each(|at| prefetch(from.wrapping_add(at)));
             while start + ahead < len {
                 prefetch(from.wrapping_add(start + ahead));
                 line(start);
                 start += LINE;
             }
-        } else if len >= LONG && is_cached {
+        } else if len >= LONG {
             // An odd number of lines keeps the lanes from competing for the same sets of the cache.
             let lane = (((len - start) / LINE / LANES - 1) | 1) * LINE;
             for at in (start..start + lane).step_by(LINE) {
@@ -290,9 +293,7 @@ mod tests {
     #[test]
     fn copies_are_exact_at_every_length_and_alignment() {
         let pattern: Vec<u8> = (0..34_000).map(|at| (at % 251 + 1) as u8).collect();
-        // SAFETY: as for the calls below.
-        let in_lanes = |from, to, len| unsafe { pull::<false>(from, to, len, true) };
-        for copy in [hand_over, take_over, in_lanes, stream::<true>] {
+        for copy in [hand_over, take_over, pull::<false>, stream::<true>] {
             let long = (4000..33_000).step_by(277);
             let lengths = (0..70).chain(380..600).chain(2040..2120).chain(long);
             for (len, shift) in lengths.flat_map(|len| [0, 1, 33, 63].map(|by| (len, by))) {

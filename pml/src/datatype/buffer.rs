@@ -170,8 +170,8 @@ impl Buffer {
     /// As for [`Self::take_over`].
     #[inline]
     pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool, incoming: usize) {
-        let (len, is_cached) = (from.len().min(self.len.saturating_sub(offset)), self.len <= CACHED);
-        let is_streamed = !is_cached && incoming > STREAMED;
+        let len = from.len().min(self.len.saturating_sub(offset));
+        let is_streamed = self.len > CACHED && incoming > STREAMED;
         self.foresee(offset + len, if is_streamed { 0 } else { len });
         let target = self.contiguous().filter(|_| len > 0).map(|start| start.wrapping_add(offset));
         // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
@@ -179,8 +179,8 @@ impl Buffer {
             match (target, is_kept) {
                 (Some(to), true) if is_streamed => stream::<false>(from.as_ptr(), to, len),
                 (Some(to), false) if is_streamed => stream::<true>(from.as_ptr(), to, len),
-                (Some(to), true) => pull::<false>(from.as_ptr(), to, len, is_cached),
-                (Some(to), false) => pull::<true>(from.as_ptr(), to, len, is_cached),
+                (Some(to), true) => pull::<false>(from.as_ptr(), to, len),
+                (Some(to), false) => pull::<true>(from.as_ptr(), to, len),
                 (None, true) if len > 0 => self.unpack_raw(offset, from.as_ptr(), len),
                 (None, _) => self.take_over(offset, from),
             }

@@ -99,7 +99,7 @@ impl Bytes {
         match Self::of(buffer).map(|all| all.part(offset..offset + self.len)) {
             // SAFETY: the two are equally long, and a buffer is no part of a board.
             Some(into) if self.len >= copy::WORTHWHILE => unsafe {
-                copy::pull::<false>(self.start, into.start, self.len, true)
+                copy::pull::<false>(self.start, into.start, self.len)
             },
             _ => self.unpack(buffer, offset),
         }
