@@ -123,6 +123,10 @@ def test_one_long_broadcast_earns_a_board_by_its_roots_length(limpid, ranks):
     assert case(limpid, ranks, "long_broadcast", {}).metrics.total("limpid_collective_boards") == ranks
 
 
+def test_a_rank_may_be_late_for_the_broadcast_that_earns_a_board(limpid):
+    assert case(limpid, 4, "late_broadcast", {}).metrics.total("limpid_collective_boards") == 4
+
+
 def test_only_a_few_of_a_thousand_communicators_get_memory(limpid):
     metrics = case(limpid, 2, "communicators", BOARD).metrics
     assert metrics.total("limpid_collective_board_refusals_total") == 2 * (1000 - 32)

@@ -208,6 +208,16 @@ static void long_broadcast(void) {
     CHECK(total(WORLD, 1) == size);
 }
 
+/* Rank 3 waits long for its parent, while others already set up the board. */
+static void late_broadcast(void) {
+    enum { COUNT = 1 << 20 };
+    static int data[COUNT];
+    if (rank == 0) data[COUNT - 1] = 7;
+    if (rank == 2) usleep(500000);
+    MPI_Bcast(data, COUNT, MPI_INT, 0, WORLD);
+    CHECK(data[COUNT - 1] == 7);
+}
+
 static void other_count(void) {
     static int data[100];
     MPI_Allreduce(MPI_IN_PLACE, data, rank ? 100 : 50, MPI_INT, MPI_SUM, WORLD);
@@ -366,7 +376,7 @@ static const Case CASES[] = {
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
     CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers), CASE(other_algorithm), CASE(refused_alone),
-    CASE(long_broadcast), {0},
+    CASE(long_broadcast), CASE(late_broadcast), {0},
 };
 
 int main(int argc, char **argv) {

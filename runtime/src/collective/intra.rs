@@ -59,11 +59,13 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
     if is_plain && is_on_node && node.size > 1 && process.collectives.may_share {
         let turn = turn.insert(state.queue.turn(team.communicator).await);
         if turn.board().is_none() {
+            // Until all have the board, they use one tag: a late rank's neighbours would take another for a mistake.
+            let mut node = node;
             // Ranks must weigh a collective alike, even where their lengths may differ.
             let len = match collective.summary() {
                 (Kind::Broadcast, len) if node.broadcasts_in_shares(len) => {
-                    let (mark, teller) = (u32::from(!has_levels), hierarchy.place(root).unwrap_or(0));
-                    Box::pin(node.marking(Kind::Broadcast, mark).tell(len, teller)).await
+                    node = node.marking(Kind::Broadcast, u32::from(!has_levels));
+                    Box::pin(node.tell(len, hierarchy.place(root).unwrap_or(0))).await
                 }
                 (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
                 _ if let Collective::Allgather { receive, .. } = collective => receive.mean_len(team.size),

@@ -158,10 +158,8 @@ impl Turn<'_> {
 }
 
 fn within_limit(process: &Process) -> io::Result<()> {
-    match process.collectives.boards.load(Relaxed) < process.collectives.settings.shared_max {
-        true => Ok(()),
-        false => Err(io::Error::other("coll_shared_max communicators have shared memory already")),
-    }
+    (process.collectives.boards.load(Relaxed) < process.collectives.settings.shared_max)
+        .ok_or_else(|| io::Error::other("coll_shared_max communicators have shared memory already"))
 }
 
 fn offer(node: &Team<'_>) -> io::Result<(Backing, RegionName)> {
