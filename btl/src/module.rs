@@ -291,7 +291,7 @@ pub trait Module: Send {
     /// Starts a transfer that the module's abilities allow. Its end is reported during a later `progress`.
     ///
     /// # Safety
-    /// `buffer` stays valid, and is not otherwise written, until the transfer has ended.
+    /// `buffer` stays valid, and is given no other contents, until the transfer has ended.
     unsafe fn transfer(
         &mut self,
         _peer: Peer,

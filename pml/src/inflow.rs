@@ -79,6 +79,7 @@ impl State {
         let is_gettable =
             receive.buffer.contiguous().is_some() && receive.arrival.len <= receive.buffer.len();
         if receive.inflow.exposure.is_some() && is_gettable {
+            self.quiet_since.take_if(|_| self.exposed.is_empty());
             self.exposed.push_back(self.receives.pool.handle(index));
         }
         self.acknowledge(index);

@@ -13,10 +13,13 @@ mod endpoint;
 mod envelope;
 mod fallback;
 mod flow;
+mod getting;
+mod hoard;
 mod inflow;
 mod inline;
 pub mod log;
 mod matching;
+mod message;
 mod part;
 mod pool;
 mod progress;
@@ -28,7 +31,6 @@ mod replies;
 mod request;
 mod send;
 mod shortcut;
-mod stand_in;
 mod wire;
 
 use std::collections::VecDeque;
@@ -100,7 +102,7 @@ struct State {
     /// Delivering or sending stopped only to give the other its turn.
     has_paused: bool,
     unexpected: matching::Unexpected,
-    messages: Pool<receive::Message>,
+    messages: Pool<message::Message>,
     /// How many of them may lack bytes.
     stand_ins: usize,
     incoming: inflow::Incoming,

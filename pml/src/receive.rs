@@ -1,51 +1,12 @@
-//! Receives and probes, and the messages that arrive before them.
+//! Receives and probes.
 
-use limpid_btl::copy::{short_or, take_over};
 use limpid_btl::{Peer, Run};
 use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
-use crate::endpoint::Control;
-use crate::pool::Handle;
+use crate::message::Body;
 use crate::request::{Marks, Phase, Receive};
-use crate::{Arrival, Context, Envelope, Error, Pml, Rank, RequestId, State, Tag, wire};
-
-const SHORT: usize = 16;
-
-/// An unexpected message.
-#[derive(Default)]
-pub struct Message {
-    pub arrival: Arrival,
-    body: Body,
-    /// A matched probe has taken it out of the queue.
-    is_claimed: bool,
-}
-
-enum Body {
-    Short([u8; SHORT]),
-    Stored(Vec<u8>),
-    /// The receive record that takes its fragments, and that the matching receive will adopt.
-    StandIn(u32),
-}
-
-impl Default for Body {
-    fn default() -> Self {
-        Self::Short([0; SHORT])
-    }
-}
-
-impl Message {
-    /// Not for a stand-in.
-    #[inline(always)]
-    fn unpack(&self, into: &Buffer) -> Arrival {
-        match &self.body {
-            Body::Short(bytes) => fill(into, 0, &bytes[..self.arrival.len]),
-            Body::Stored(bytes) => fill(into, 0, bytes),
-            Body::StandIn(_) => unreachable!("a stand-in is adopted"),
-        }
-        self.arrival
-    }
-}
+use crate::{Arrival, Envelope, Error, Pml, RequestId, State, wire};
 
 /// A message that a matched probe has claimed. Below 2^32 - 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -242,108 +203,5 @@ impl State {
         probe.wholes_received(messages, bytes);
         self.all_passed_through(from, messages, bytes);
         messages > 0 && self.posted.len() == 0
-    }
-
-    #[inline(always)]
-    fn store(&mut self, arrival: Arrival, payload: &[u8]) {
-        let len = payload.len();
-        let body = &mut self.keep(arrival, len).body;
-        if let (Body::Short(bytes), true) = (body, len <= SHORT) {
-            // SAFETY: the array has room for the payload.
-            return unsafe { short_or(take_over, payload.as_ptr(), bytes.as_mut_ptr(), len) };
-        }
-        self.store_long(payload);
-    }
-
-    /// Gives the message last kept its payload.
-    #[inline(never)]
-    fn store_long(&mut self, payload: &[u8]) {
-        let mut bytes = self.spares.take(payload.len());
-        // SAFETY: the vector is as long as the payload, which is a fragment's.
-        unsafe { take_over(payload.as_ptr(), bytes.as_mut_ptr(), payload.len()) };
-        self.messages[self.unexpected.last()].body = Body::Stored(bytes);
-    }
-
-    /// Queues a message from this rank.
-    pub(crate) fn store_own(&mut self, arrival: Arrival, buffer: &Buffer) {
-        if let (Body::Short(bytes), ..=SHORT) = (&mut self.keep(arrival, arrival.len).body, arrival.len) {
-            return buffer.pack(0, &mut bytes[..arrival.len]);
-        }
-        let mut bytes = self.spares.take(arrival.len);
-        buffer.pack(0, &mut bytes);
-        self.messages[self.unexpected.last()].body = Body::Stored(bytes);
-    }
-
-    /// Queues a message whose `payload` bytes go to the receive record at `index`.
-    pub(crate) fn keep_stand_in(&mut self, arrival: Arrival, payload: usize, index: u32) {
-        self.stand_ins += 1;
-        self.keep(arrival, payload).body = Body::StandIn(index);
-    }
-
-    /// Queues a message that keeps `payload` bytes. Its body is a short one until the caller sets another.
-    #[inline(always)]
-    fn keep(&mut self, arrival: Arrival, payload: usize) -> &mut Message {
-        let number = self.messages.take();
-        self.unexpected.push(arrival.envelope, number);
-        self.stored(arrival.peer, payload);
-        let message = &mut self.messages[number];
-        message.arrival = arrival;
-        message
-    }
-
-    /// Forgets a message that has left the queue. Its stand-in, if any, stays with the caller.
-    #[inline(always)]
-    fn discard(&mut self, number: u32) {
-        let message = self.messages.release(number);
-        let Arrival { peer, len, .. } = message.arrival;
-        let payload = if matches!(message.body, Body::Short(_)) { len } else { self.discard_body(number) };
-        self.consumed(peer, payload);
-    }
-
-    /// Returns how many bytes it kept.
-    #[inline(never)]
-    fn discard_body(&mut self, number: u32) -> usize {
-        match std::mem::take(&mut self.messages[number].body) {
-            Body::StandIn(index) => {
-                self.stand_ins -= 1;
-                let inflow = &mut self.receives.pool[index].inflow;
-                inflow.flags &= !wire::HELD;
-                inflow.is_stand_in = false;
-                inflow.hoard.discard()
-            }
-            Body::Stored(bytes) => {
-                let payload = bytes.len();
-                self.spares.give_back(bytes);
-                payload
-            }
-            Body::Short(_) => 0,
-        }
-    }
-
-    /// Withdraws a message that nothing has matched or fetched.
-    pub(crate) fn on_cancel(&mut self, peer: Peer, send: Handle) {
-        let name = |peer: Peer, send: Handle| {
-            let [index, generation] = bytemuck::cast(send);
-            Envelope { context: Context(generation), source: Rank(peer.0), tag: Tag(index) }
-        };
-        let cancellable = |number: u32| match self.messages[number] {
-            Message { body: Body::StandIn(index), arrival, .. } => {
-                let inflow = &self.receives.pool[index].inflow;
-                (inflow.flags & wire::WANTS_ACK != 0).then(|| (index, name(arrival.peer, inflow.send)))
-            }
-            _ => None,
-        };
-        let nameless = Envelope { source: Rank::ANY, ..Envelope::default() };
-        let name_of = |number| cancellable(number).map_or(nameless, |(_, name)| name);
-        let Some(number) = self.unexpected.find_named(name(peer, send), name_of) else { return };
-        let Some((index, _)) = cancellable(number) else { return };
-        if let Some(protocol) = self.protocol.as_mut().filter(|_| self.receives.pool[index].inflow.was_probed)
-        {
-            protocol.withdrawn_after_probe();
-        }
-        self.unexpected.remove(number);
-        self.discard(number);
-        self.receives.release(index);
-        self.endpoints.control(peer, Control::Cancelled { send });
     }
 }

@@ -1,9 +1,8 @@
 //! The rest of a long message, once its receive has matched: each rail takes the next chunk when it is ready.
 
 use std::ptr::slice_from_raw_parts_mut;
-use std::time::Duration;
 
-use limpid_btl::{Fault, Outcome, Refusal, RemoteKey, Token, Transfer};
+use limpid_btl::{Fault, Outcome, RemoteKey, Token, Transfer};
 use limpid_telemetry::RailProbe;
 
 use crate::endpoint::Control;
@@ -11,18 +10,9 @@ use crate::fallback::{Lane, Size};
 use crate::part::{Head, Part};
 use crate::pool::Handle;
 use crate::rail::Rail;
-use crate::request::{Phase, Receive, Send};
+use crate::request::{Phase, Send};
 use crate::wire::{self, Ack, Span};
-use crate::{Arrival, Pml, RequestId, State};
-
-/// A receiver that has heard nothing for this long takes the sender to be away, and gets the bytes itself.
-pub const TAKEOVER_DELAY: Duration = Duration::from_micros(100);
-/// One core cannot read a message of this length from memory as fast as another core writes it. So a receiver that has
-/// been idle for a moment gets a slice itself, from the end, unless the sender is about to reach that.
-pub const SHARED_COPY: usize = 2 << 20;
-const IDLE_MOMENT: Duration = Duration::from_nanos(500);
-const SLICE: usize = 64 << 10;
-const LEAST_LEFT: usize = 4 * SLICE;
+use crate::{Pml, RequestId, State};
 
 /// What a transfer in flight is for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,13 +30,6 @@ pub enum Errand {
         receive: u32,
         bytes: usize,
     },
-}
-
-impl Send {
-    /// Whether the receiver may be getting the rest, so that a look for its FIN could spare the next chunk.
-    pub(crate) fn may_meet_receiver(&self) -> bool {
-        self.exposure.is_some() && (SHARED_COPY / 2..self.buffer.len()).contains(&self.sent)
-    }
 }
 
 impl Pml {
@@ -111,45 +94,6 @@ impl Pml {
             }
         }
         &inflow.keys
-    }
-
-    /// Gets bytes of the oldest exposed message, from its end: all that are missing if its sender has gone quiet.
-    pub(crate) fn take_over(&mut self) {
-        let State { receives, exposed, quiet_since, errands, clock, .. } = &mut self.state;
-        let now = clock();
-        let quiet = now.saturating_sub(*quiet_since.get_or_insert(now));
-        let Some(index) = exposed.front().and_then(|&first| receives.moving(first)) else {
-            exposed.pop_front();
-            return;
-        };
-        let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } =
-            receives.pool[index];
-        let missing = len - inflow.received;
-        let (is_away, is_shared) = (quiet >= TAKEOVER_DELAY, len >= SHARED_COPY && missing >= LEAST_LEFT);
-        if inflow.is_getting || !(is_away || is_shared && quiet >= IDLE_MOMENT) {
-            return;
-        }
-        let bytes = if is_away { missing } else { SLICE };
-        if let (Some((rail, key)), Some(start)) = (inflow.exposure, buffer.contiguous())
-            && self.rails[rail].module.accepts(peer, &key)
-        {
-            // The sender has one rail, so its own bytes fill the message from the front.
-            let offset = len - inflow.got - bytes;
-            let (token, part) = (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(offset), bytes));
-            errands[token] = Errand::Get { receive: index, bytes };
-            let module = &mut self.rails[rail].module;
-            // SAFETY: the receive does not end while it is getting.
-            match unsafe { module.transfer(peer, Transfer::Get { key, offset }, part, Token(token.into())) } {
-                Ok(()) => return inflow.is_getting = true,
-                Err(refusal) => {
-                    errands.release(token);
-                    if refusal != Refusal::Unreachable {
-                        return;
-                    }
-                }
-            }
-        }
-        exposed.pop_front();
     }
 }
 

@@ -5,8 +5,8 @@ use limpid_telemetry::{RailProbe, Rendezvous};
 
 use crate::datatype::Buffer;
 use crate::fallback::Attempt;
+use crate::hoard::Hoard;
 use crate::pool::{Handle, Pool};
-use crate::stand_in::Hoard;
 use crate::wire::{self, Sequence};
 use crate::{Arrival, Envelope, Error};
 

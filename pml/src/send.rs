@@ -9,7 +9,6 @@ use crate::endpoint::Endpoint;
 use crate::fallback::{Lane, Size};
 use crate::part::{Head, Part};
 use crate::rail::Rail;
-use crate::rendezvous::SHARED_COPY;
 use crate::request::{Cargo, Phase, Send};
 use crate::wire::{self, Match, Sequence, Start};
 use crate::{Envelope, Error, Pml, Replies, RequestId, State};
@@ -357,17 +356,6 @@ impl Send {
             | flag(!has_credit, wire::NO_CREDIT)
             | flag(!has_credit && is_short, wire::HELD)
             | flag(self.exposure.is_some(), wire::EXPOSED)
-    }
-
-    /// Lets the receiver get bytes itself, should this rank not be there to send them, or be too slow.
-    fn expose(&mut self, rail: &mut Rail, index: usize) {
-        let abilities = rail.attributes.abilities;
-        let needs_help = self.is_unattended || self.buffer.len() >= SHARED_COPY;
-        let is_useful = needs_help && abilities.get && !abilities.put && self.exposure.is_none();
-        let Some(start) = self.buffer.contiguous().filter(|_| is_useful) else { return };
-        let bytes = std::ptr::slice_from_raw_parts_mut(start, self.buffer.len());
-        // SAFETY: the send does not end before its exposure is withdrawn.
-        self.exposure = unsafe { rail.module.register(self.peer, bytes) }.ok().map(|key| (index, key));
     }
 
     /// That many more bytes have been handed to a rail.

@@ -1,5 +1,5 @@
 //! A message to the rank itself is copied straight to its receive if that is posted. Otherwise a short one joins the
-//! unexpected messages at once.
+//! unexpected messages at once. A rank that records or replays sends short ones inline instead.
 
 use crate::datatype::Buffer;
 use crate::request::{Marks, Phase};

@@ -9,7 +9,7 @@ use crate::{Outcome, RemoteKey, Sink, Token};
 const MARK: u64 = u64::from_le_bytes(*b"sm\0\0\0\0\0\0");
 
 pub struct SingleCopy {
-    pub is_allowed: bool,
+    is_allowed: bool,
     process: u64,
     ended: Vec<(Fragment<()>, Token, Outcome)>,
 }

@@ -41,7 +41,7 @@ impl Address {
     pub fn plain(self, count: usize, datatype: &Datatype) -> Option<Buffer> {
         let width = datatype.width() as usize;
         let is_plain = width != 0 && !self.is_special() && count <= i32::MAX as usize;
-        // SAFETY: the caller of the MPI function vouches for this memory, and the product is small.
+        // SAFETY: the caller of the MPI function vouches for this memory, and the product fits.
         is_plain.then(|| unsafe { Buffer::bytes(self.address, count * width) })
     }
 

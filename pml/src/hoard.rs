@@ -1,6 +1,6 @@
 //! The bytes of a message in several fragments that come before its receive does.
 
-use limpid_btl::copy::take_over;
+use limpid_btl::copy::WORTHWHILE;
 use limpid_btl::{Peer, Relay};
 
 use crate::datatype::Buffer;
@@ -44,14 +44,17 @@ impl Hoard {
             return false;
         }
         self.kept += bytes.len();
-        let chunk = match relay {
-            Some((rail, relay)) => Chunk::InPlace { rail, relay: relay.ending(bytes.len()) },
-            None => {
-                let mut copy = spares.take(bytes.len());
-                // SAFETY: the vector is as long as the bytes, which are a fragment's.
-                unsafe { take_over(bytes.as_ptr(), copy.as_mut_ptr(), bytes.len()) };
-                Chunk::Copied(copy)
+        let chunk = match (relay, self.chunks.last_mut()) {
+            (Some((rail, relay)), _) => Chunk::InPlace { rail, relay: relay.ending(bytes.len()) },
+            // Short chunks would take far more memory than they are charged.
+            (None, Some((at, Chunk::Copied(last))))
+                if bytes.len() < WORTHWHILE && at.wrapping_add(last.len()) == offset =>
+            {
+                last.extend_from_slice(bytes);
+                return false;
             }
+            // SAFETY: the bytes are a fragment's.
+            (None, _) => Chunk::Copied(unsafe { spares.take_over(bytes) }),
         };
         self.chunks.push((offset, chunk));
         relay.is_some()

@@ -1,0 +1,79 @@
+//! A receiver that reads a long message straight from its sender's buffer, while the sender may go on sending.
+
+use std::ptr::slice_from_raw_parts_mut;
+use std::time::Duration;
+
+use limpid_btl::{Refusal, Token, Transfer};
+
+use crate::rail::Rail;
+use crate::rendezvous::Errand;
+use crate::request::{Receive, Send};
+use crate::{Arrival, Pml, State};
+
+/// A receiver that has heard nothing for this long takes the sender to be away, and gets the bytes itself.
+pub const AWAY_AFTER: Duration = Duration::from_micros(100);
+/// One core cannot read a message of this length from memory as fast as another core writes it. So a receiver that has
+/// been idle for a moment gets a slice itself, from the end, unless the sender is about to reach that.
+const SHARED_COPY: usize = 2 << 20;
+const IDLE_MOMENT: Duration = Duration::from_nanos(500);
+const SLICE: usize = 64 << 10;
+const LEAST_LEFT: usize = 4 * SLICE;
+
+impl Send {
+    /// Lets the receiver get bytes itself, should this rank not be there to send them, or be too slow.
+    pub(crate) fn expose(&mut self, rail: &mut Rail, index: usize) {
+        let abilities = rail.attributes.abilities;
+        let needs_help = self.is_unattended || self.buffer.len() >= SHARED_COPY;
+        let is_useful = needs_help && abilities.get && !abilities.put && self.exposure.is_none();
+        let Some(start) = self.buffer.contiguous().filter(|_| is_useful) else { return };
+        let bytes = slice_from_raw_parts_mut(start, self.buffer.len());
+        // SAFETY: the send does not end before its exposure is withdrawn.
+        self.exposure = unsafe { rail.module.register(self.peer, bytes) }.ok().map(|key| (index, key));
+    }
+
+    /// Whether the receiver may be getting the rest, so that a look for its FIN could spare the next chunk.
+    pub(crate) fn may_meet_receiver(&self) -> bool {
+        self.exposure.is_some() && (SHARED_COPY / 2..self.buffer.len()).contains(&self.sent)
+    }
+}
+
+impl Pml {
+    /// Gets bytes of the oldest exposed message, from its end: all that are missing if its sender has gone quiet.
+    pub(crate) fn get_missing(&mut self) {
+        let State { receives, exposed, quiet_since, errands, clock, .. } = &mut self.state;
+        let now = clock();
+        let quiet = now.saturating_sub(*quiet_since.get_or_insert(now));
+        let Some(index) = exposed.front().and_then(|&first| receives.moving(first)) else {
+            exposed.pop_front();
+            return;
+        };
+        let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } =
+            receives.pool[index];
+        let missing = len - inflow.received;
+        let (is_away, is_shared) = (quiet >= AWAY_AFTER, len >= SHARED_COPY && missing >= LEAST_LEFT);
+        if inflow.is_getting || !(is_away || is_shared && quiet >= IDLE_MOMENT) {
+            return;
+        }
+        let bytes = if is_away { missing } else { SLICE };
+        if let (Some((rail, key)), Some(start)) = (inflow.exposure, buffer.contiguous())
+            && self.rails[rail].module.accepts(peer, &key)
+        {
+            // The sender has one rail, so its own bytes fill the message from the front.
+            let offset = len - inflow.got - bytes;
+            let (token, part) = (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(offset), bytes));
+            errands[token] = Errand::Get { receive: index, bytes };
+            let module = &mut self.rails[rail].module;
+            // SAFETY: the receive does not end while it is getting.
+            match unsafe { module.transfer(peer, Transfer::Get { key, offset }, part, Token(token.into())) } {
+                Ok(()) => return inflow.is_getting = true,
+                Err(refusal) => {
+                    errands.release(token);
+                    if refusal != Refusal::Unreachable {
+                        return;
+                    }
+                }
+            }
+        }
+        exposed.pop_front();
+    }
+}
