@@ -62,8 +62,8 @@ impl Pml {
         let endpoint = self.state.endpoints.get(peer);
         let Endpoint { route, account, backlog, .. } = endpoint;
         let is_free = route.rails.len() == 1 && backlog.ordered.is_empty() && account.covers(len);
-        if !is_free || !(route.eager_bound..=route.whole_limit).contains(&len) || !self.state.sends.has_room()
-        {
+        let is_in_pieces = len >= route.eager_bound && route.unasked(len, outgoing.is_unattended) == len;
+        if !is_free || !is_in_pieces || !self.state.sends.has_room() {
             return 0;
         }
         let overlaps = endpoint.starts_lone(self.state.posted.len(), outgoing.is_unattended);

@@ -8,12 +8,25 @@ use crate::Pml;
 use crate::protocol::Oversight;
 use crate::wire::Match;
 
+/// The longest messages that leave whole without an ACK.
+#[derive(Clone, Copy, Default)]
+struct WholeLimits {
+    attended: usize,
+    unattended: usize,
+}
+
+impl WholeLimits {
+    fn both(limit: usize) -> Self {
+        Self { attended: limit, unattended: limit }
+    }
+}
+
 pub struct Rail {
     pub module: Box<dyn Module>,
     pub probe: RailProbe,
     pub attributes: Attributes,
-    /// The longest message that leaves whole without an ACK, where no other rail could share the bytes.
-    whole_limit: usize,
+    /// Where no other rail could share the bytes.
+    whole: WholeLimits,
     /// Nothing can arrive on it yet.
     pub is_dormant: bool,
 }
@@ -23,17 +36,26 @@ impl Rail {
         let attributes = module.attributes().clone();
         let (probe, is_dormant) =
             (recorder.rail(attributes.btl, &attributes.rail), attributes.abilities.is_private);
-        Self { module, probe, whole_limit: attributes.rndv_eager_limit, attributes, is_dormant }
+        Self { module, probe, whole: WholeLimits::both(attributes.rndv_eager_limit), attributes, is_dormant }
     }
 }
 
 impl Pml {
     /// Before any traffic, lets longer messages leave whole on the rails of each BTL that `is_free` to choose.
     /// It stays well within a sender's credit, which is smaller in a large job.
-    pub fn send_further_ahead(&mut self, is_free: impl Fn(&str) -> bool) {
-        let limit = (self.state.flow.window / 2).min(256 << 10);
-        for rail in self.rails.iter_mut().filter(|rail| is_free(rail.attributes.btl)) {
-            rail.whole_limit = rail.attributes.rndv_eager_limit.max(limit);
+    ///
+    /// On a node that `is_crowded`, an ACK costs changes of process, so more leaves of an unattended send that the
+    /// ranks must copy. A blocking sender would run too far ahead, and fill the cache that it shares.
+    pub fn send_further_ahead(&mut self, is_crowded: bool, is_free: impl Fn(&str) -> bool) {
+        let window = self.state.flow.window;
+        for Rail { attributes, whole, .. } in
+            self.rails.iter_mut().filter(|rail| is_free(rail.attributes.btl))
+        {
+            let within = |limit: usize| limit.min(window / 2).max(attributes.rndv_eager_limit);
+            *whole = WholeLimits::both(within(256 << 10));
+            if is_crowded && !attributes.abilities.put {
+                whole.unattended = within(768 << 10);
+            }
         }
     }
 }
@@ -59,8 +81,7 @@ pub struct Route {
     /// The least of the rails' values.
     pub rndv_eager_limit: usize,
     pub max_send_size: usize,
-    /// No longer message leaves whole without an ACK.
-    pub whole_limit: usize,
+    whole: WholeLimits,
     unreachable: Vec<u16>,
 }
 
@@ -70,9 +91,15 @@ impl Route {
     }
 
     /// How many bytes of a message may leave without an ACK.
-    pub fn unasked(&self, len: usize) -> usize {
-        let eager = self.eager_bound.saturating_sub(1);
-        if len <= self.whole_limit.max(eager) { len } else { self.rndv_eager_limit.max(eager) }
+    #[inline]
+    pub fn unasked(&self, len: usize, is_unattended: bool) -> usize {
+        // A replay must be able to cancel what its recording did, on whatever node.
+        let is_ahead = is_unattended && self.oversight == Oversight::None;
+        let (whole, eager) = (
+            if is_ahead { self.whole.unattended } else { self.whole.attended },
+            self.eager_bound.saturating_sub(1),
+        );
+        if len <= whole.max(eager) { len } else { self.rndv_eager_limit.max(eager) }
     }
 
     #[inline(always)]
@@ -137,9 +164,9 @@ impl Route {
         self.inline_bound = if is_inline { self.eager_bound } else { 0 };
         self.has_sequel = self.fastest > 1 || self.oversight != Oversight::None;
         self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
-        self.whole_limit = match self.rails[..] {
-            [only] => rails[usize::from(only)].whole_limit,
-            _ => self.rndv_eager_limit,
+        self.whole = match self.rails[..] {
+            [only] => rails[usize::from(only)].whole,
+            _ => WholeLimits::both(self.rndv_eager_limit),
         };
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);

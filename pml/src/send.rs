@@ -81,7 +81,7 @@ impl Pml {
         let is_buffered = mode == Mode::Buffered;
         let buffered = if is_buffered { buffer.len() } else { 0 };
         let endpoint = self.state.endpoints.get(peer);
-        let unasked = endpoint.route.unasked(buffer.len());
+        let unasked = endpoint.route.unasked(buffer.len(), is_unattended);
         // A rank that only sends has not looked at what came back.
         if !endpoint.account.covers(unasked) {
             self.progress();
@@ -341,7 +341,7 @@ impl Send {
     /// get at the rest of the earlier message. Nor if it can be put, which spares a copy on each side.
     fn plan(&mut self, Endpoint { route, account, unanswered, .. }: &Endpoint, rails: &mut [Rail]) -> u32 {
         let len = self.buffer.len();
-        let unasked = route.unasked(len);
+        let unasked = route.unasked(len, self.is_unattended);
         let (has_credit, is_short) = (account.covers(unasked), unasked == len && !self.is_synchronous);
         let can_put = rails[route.next_rail].attributes.abilities.put && self.buffer.contiguous().is_some();
         let is_better_asked = unasked < len && (*unanswered > 0 || can_put);

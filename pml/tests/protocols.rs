@@ -204,7 +204,7 @@ fn a_receiver_gets_a_long_message_from_a_sender_that_is_away() {
 #[test]
 fn a_receiver_gets_messages_that_a_sender_who_is_away_had_no_credit_for() {
     let mut sides = shared(2, &Values::default());
-    sides[0].pml.send_further_ahead(|_| true);
+    sides[0].pml.send_further_ahead(false, |_| true);
     let messages: Vec<_> = (0..24).map(|byte| vec![byte; 200_000]).collect();
     let sends: Vec<_> = messages.iter().map(|message| sides[0].send(1, 0, message)).collect();
     assert!(sides[0].total("limpid_pml_held_sends_total") > 0);
@@ -217,6 +217,21 @@ fn a_receiver_gets_messages_that_a_sender_who_is_away_had_no_credit_for() {
     sends.into_iter().for_each(|send| finish(&mut sides, 0, send));
     assert_eq!(sides[0].total("limpid_btl_sent_bytes_total"), 24 * 200_000);
     assert_eq!(sides[1].total("limpid_btl_received_bytes_total"), 24 * 200_000);
+}
+
+#[test]
+fn only_a_crowded_node_completes_a_long_send_before_its_match() {
+    for is_crowded in [false, true] {
+        let mut sides = shared(2, &Values::default());
+        sides[0].pml.send_further_ahead(is_crowded, |_| true);
+        let (message, mut got) = (vec![7; 600_000], vec![0; 600_000]);
+        let send = sides[0].send(1, 0, &message);
+        assert_eq!(send.is_none(), is_crowded);
+        let receive = sides[1].receive(Tag(0), &mut got);
+        finish(&mut sides, 1, Some(receive));
+        finish(&mut sides, 0, send);
+        assert!(got == message);
+    }
 }
 
 #[test]

@@ -66,7 +66,9 @@ impl Process {
         let settings = limpid_pml::Settings::read(limpid_pml::Settings::PREFIX, &values);
         let patience = Patience::read(Patience::PREFIX, &values);
         let mut pml = Pml::new((job.me, job.size()), modules, &settings, &job.recorder, clock);
-        pml.send_further_ahead(|btl| !values.0.contains_key(&format!("btl_{btl}_rndv_eager_limit")));
+        pml.send_further_ahead(is_oversubscribed, |btl| {
+            !values.0.contains_key(&format!("btl_{btl}_rndv_eager_limit"))
+        });
         // SAFETY: the caller's promise.
         unsafe {
             Arc::new(Self {
