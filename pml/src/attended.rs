@@ -120,8 +120,8 @@ impl Sink for Lookout<'_> {
             return self.stand_down().deliver(from, kind, bytes);
         };
         (self.sighting, self.arrival) = (Sighting::Message, arrival);
-        fill(self.buffer, 0, payload);
         self.arrivals.probe.whole_received(payload.len());
+        fill(self.buffer, 0, payload);
         self.arrivals.state.passed_through(from, payload.len());
         if self.pattern.source == Rank::ANY {
             self.arrivals.state.tell_matched(self.arrival.envelope.source);

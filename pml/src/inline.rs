@@ -42,11 +42,13 @@ impl Pml {
         if !is_sent {
             return false;
         }
-        rail.probe.whole_sent(peer.0, len);
         endpoint.next.advance();
         endpoint.account.spend(len);
-        if endpoint.route.has_sequel {
+        if let Some(probe) = &endpoint.route.plain_probe {
+            probe.whole_sent(peer.0, len);
+        } else {
             std::hint::cold_path();
+            self.rails[endpoint.route.next_rail].probe.whole_sent(peer.0, len);
             endpoint.route.take_turn();
             if let Some(protocol) = &mut self.state.protocol {
                 protocol.sent_inline(&Outgoing { ..*outgoing }, len);

@@ -75,8 +75,8 @@ pub struct Route {
     pub eager_bound: usize,
     /// The same, or zero if a protocol must see every send before it leaves, or if the shortcut comes first.
     pub inline_bound: usize,
-    /// Whether an inline send is followed by more: the next rail's turn, or a word to the protocol.
-    pub has_sequel: bool,
+    /// The next rail's probe, unless an inline send is followed by more: another rail's turn, or a word to the protocol.
+    pub plain_probe: Option<RailProbe>,
     oversight: Oversight,
     /// The least of the rails' values.
     pub rndv_eager_limit: usize,
@@ -162,7 +162,6 @@ impl Route {
             oversight => oversight == Oversight::Afterwards,
         };
         self.inline_bound = if is_inline { self.eager_bound } else { 0 };
-        self.has_sequel = self.fastest > 1 || self.oversight != Oversight::None;
         self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
         self.whole = match self.rails[..] {
             [only] => rails[usize::from(only)].whole,
@@ -171,5 +170,7 @@ impl Route {
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);
         self.next_rail = self.rails.first().map_or(0, |&rail| rail.into());
+        let is_plain = self.fastest == 1 && self.oversight == Oversight::None;
+        self.plain_probe = is_plain.then(|| rails[self.next_rail].probe.clone());
     }
 }
