@@ -295,8 +295,9 @@ mod tests {
         let pattern: Vec<u8> = (0..34_000).map(|at| (at % 251 + 1) as u8).collect();
         for copy in [hand_over, take_over, pull::<false>, stream::<true>] {
             let long = (4000..33_000).step_by(277);
-            let lengths = (0..70).chain(380..600).chain(2040..2120).chain(long);
-            for (len, shift) in lengths.flat_map(|len| [0, 1, 33, 63].map(|by| (len, by))) {
+            let lengths = (380..600).chain(2040..2120).chain(long);
+            let short = (0..290).flat_map(|len| (0..LINE).map(move |by| (len, by)));
+            for (len, shift) in short.chain(lengths.flat_map(|len| [0, 1, 33, 63].map(|by| (len, by)))) {
                 let (mut from, mut to) = (pattern.clone(), vec![0; len + 2 * LINE]);
                 // SAFETY: both ranges are inside their vectors.
                 unsafe { short_or(copy, from.as_mut_ptr().add(7), to.as_mut_ptr().add(shift), len) };
