@@ -212,7 +212,7 @@ impl Arrivals<'_> {
         bytes: &'b [u8],
         is_wanted: impl FnOnce(&Envelope) -> bool,
     ) -> Option<(Arrival, &'b [u8])> {
-        let endpoint = self.state.endpoints.existing(from).filter(|endpoint| endpoint.gap.is_none())?;
+        let endpoint = self.state.endpoints.without_gap(from)?;
         let whole = wire::whole(endpoint.expected, from, kind, bytes);
         whole.filter(|(arrival, _)| is_wanted(&arrival.envelope)).inspect(|_| endpoint.expected.advance())
     }

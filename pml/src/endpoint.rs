@@ -159,6 +159,12 @@ impl Endpoints {
         self.all.get_mut(peer.index())?.as_deref_mut()
     }
 
+    /// The peer's endpoint, if none of its fragments waits for an earlier one.
+    #[inline(always)]
+    pub fn without_gap(&mut self, peer: Peer) -> Option<&mut Endpoint> {
+        self.existing(peer).filter(|endpoint| endpoint.gap.is_none())
+    }
+
     pub fn peek(&self, peer: Peer) -> Option<&Endpoint> {
         self.all.get(peer.index())?.as_deref()
     }

@@ -65,8 +65,8 @@ impl Hoard {
         for (offset, chunk) in self.chunks.drain(..) {
             match chunk {
                 Chunk::Copied(bytes) => {
-                    let room = buffer.len().saturating_sub(offset);
-                    buffer.unpack(offset.min(buffer.len()), &bytes[..bytes.len().min(room)]);
+                    // SAFETY: a vector lies in writable memory.
+                    unsafe { buffer.take_chunk(offset, &bytes, true, 0) };
                     spares.give_back(bytes);
                 }
                 Chunk::InPlace { rail, relay } => {

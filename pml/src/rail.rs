@@ -93,12 +93,8 @@ impl Route {
     /// How many bytes of a message may leave without an ACK.
     #[inline]
     pub fn unasked(&self, len: usize, is_unattended: bool) -> usize {
-        // A replay must be able to cancel what its recording did, on whatever node.
-        let is_ahead = is_unattended && self.oversight == Oversight::None;
-        let (whole, eager) = (
-            if is_ahead { self.whole.unattended } else { self.whole.attended },
-            self.eager_bound.saturating_sub(1),
-        );
+        let whole = if is_unattended { self.whole.unattended } else { self.whole.attended };
+        let eager = self.eager_bound.saturating_sub(1);
         if len <= whole.max(eager) { len } else { self.rndv_eager_limit.max(eager) }
     }
 
@@ -164,7 +160,9 @@ impl Route {
         self.inline_bound = if is_inline { self.eager_bound } else { 0 };
         self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
         self.whole = match self.rails[..] {
-            [only] => rails[usize::from(only)].whole,
+            [only] if self.oversight == Oversight::None => rails[usize::from(only)].whole,
+            // A replay must be able to cancel what its recording did, on whatever node.
+            [only] => WholeLimits::both(rails[usize::from(only)].whole.attended),
             _ => WholeLimits::both(self.rndv_eager_limit),
         };
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);

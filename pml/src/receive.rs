@@ -182,7 +182,7 @@ impl State {
     #[inline(never)]
     pub(crate) fn fill_in_order(&mut self, from: Peer, run: &mut Run, probe: &RailProbe) -> bool {
         let Self { endpoints, posted, receives, awaited, .. } = self;
-        let Some(endpoint) = endpoints.existing(from).filter(|endpoint| endpoint.gap.is_none()) else {
+        let Some(endpoint) = endpoints.without_gap(from) else {
             return false;
         };
         let (mut expected, mut bytes) = (endpoint.expected, 0);
