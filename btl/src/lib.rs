@@ -32,7 +32,7 @@ pub use component::{Component, Job, Modex};
 pub use doorbell::Doorbell;
 pub use module::*;
 pub use signals::with_signals_blocked;
-pub use sm::{Relay, Run};
+pub use sm::{Express, Relay, Run};
 
 /// Every BTL of this build.
 pub const COMPONENTS: &[Component] = &[loopback::COMPONENT, sm::COMPONENT, ofi::COMPONENT, tcp::COMPONENT];

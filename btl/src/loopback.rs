@@ -21,7 +21,6 @@ fn open(values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Faul
         rail: "0".into(),
         exclusivity: 3,
         latency: Duration::ZERO,
-        bandwidth: 50_000_000_000,
         eager_limit: 1 << 10,
         rndv_eager_limit: 128 << 10,
         max_send_size: 16 << 10,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 pub use limpid_telemetry::List;
 
-use crate::{Relay, Run, Tag};
+use crate::{Express, Relay, Run, Tag};
 
 /// A process of the job, by its rank in the world.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,8 +37,6 @@ pub struct Attributes {
     /// Of the modules that reach a peer, only those with the highest value carry its traffic.
     pub exclusivity: u32,
     pub latency: Duration,
-    /// Bytes a second.
-    pub bandwidth: u64,
     /// The size of an `eager` fragment.
     pub eager_limit: usize,
     /// How much of a message may leave before its receive has matched.
@@ -249,6 +247,11 @@ pub trait Module: Send {
     unsafe fn send_whole(&mut self, to: Destination, header: ShortHeader, payload: *const [u8]) -> bool {
         // SAFETY: the caller's promise.
         unsafe { allocate_and_send(self, to, header, payload) }
+    }
+
+    /// A quicker way for the shortest messages to a peer that the rail reaches, if it has one.
+    fn express(&mut self, _peer: Peer) -> Option<Express> {
+        None
     }
 
     fn flush(&mut self) {}

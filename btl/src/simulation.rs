@@ -196,7 +196,6 @@ fn random_attributes(random: &mut SmallRng, rail: usize) -> Attributes {
         rail: rail.to_string(),
         exclusivity: 1,
         latency: Duration::from_micros(random.random_range(1..=2)),
-        bandwidth: 1,
         eager_limit,
         rndv_eager_limit: random.random_range(0..2000),
         max_send_size: eager_limit * random.random_range(1..=3),

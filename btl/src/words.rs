@@ -25,6 +25,12 @@ impl Base {
         Self(start)
     }
 
+    /// The memory from an aligned word on.
+    #[inline]
+    pub(crate) fn ahead(self, at: usize) -> Self {
+        Self(self.pointer(at))
+    }
+
     #[inline]
     pub(crate) fn pointer(self, at: usize) -> *mut u8 {
         self.0.wrapping_add(at)

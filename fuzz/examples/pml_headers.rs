@@ -62,7 +62,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         rail: "script".into(),
         exclusivity: 0,
         latency: Duration::ZERO,
-        bandwidth: 1,
         eager_limit: 256,
         rndv_eager_limit: 256,
         max_send_size: 256,

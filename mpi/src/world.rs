@@ -47,13 +47,12 @@ fn running() -> Option<&'static (&'static Process, [Comm; 2])> {
 /// `MPI_COMM_WORLD` or `MPI_COMM_SELF`.
 #[inline(always)]
 pub fn predefined(number: i32) -> Option<&'static Comm> {
-    if number == COMM_WORLD.mpich
-        && let Some((_, [world, _])) = running()
-    {
+    let (_, [world, own]) = running()?;
+    if number == COMM_WORLD.mpich {
         return Some(world);
     }
     std::hint::cold_path();
-    running().filter(|_| number == COMM_SELF.mpich).map(|(_, [_, own])| own)
+    (number == COMM_SELF.mpich).then_some(own)
 }
 
 #[inline(always)]

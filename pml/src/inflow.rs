@@ -76,9 +76,7 @@ impl State {
 
     pub(crate) fn matched(&mut self, index: u32) {
         let receive = &self.receives.pool[index];
-        let is_gettable =
-            receive.buffer.contiguous().is_some() && receive.arrival.len <= receive.buffer.len();
-        if receive.inflow.exposure.is_some() && is_gettable {
+        if receive.inflow.exposure.is_some() && receive.buffer.plain_room(receive.arrival.len).is_some() {
             self.quiet_since.take_if(|_| self.exposed.is_empty());
             self.exposed.push_back(self.receives.pool.handle(index));
         }

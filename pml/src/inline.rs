@@ -13,7 +13,41 @@ use crate::rail::Rail;
 use crate::wire::{self, Match, Start};
 use crate::{Outgoing, Pml};
 
+impl Endpoint {
+    /// Whether a message with that many unasked bytes may leave now.
+    #[inline(always)]
+    pub(crate) fn is_open_to(&self, len: usize) -> bool {
+        self.account.covers(len) && self.backlog.ordered.is_empty()
+    }
+
+    /// Such a message has left in one fragment.
+    #[inline(always)]
+    pub(crate) fn has_sent(&mut self, len: usize) {
+        self.next.advance();
+        self.account.spend(len);
+    }
+}
+
 impl Pml {
+    /// The commonest case of [`send_inline`](Self::send_inline), which calls nothing.
+    #[inline(always)]
+    pub(crate) fn send_express(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> bool {
+        let (peer, len) = (outgoing.peer, buffer.len());
+        let Some(endpoint) = self.state.endpoints.existing(peer) else { return false };
+        let (Some((express, probe)), Some(start)) = (&endpoint.route.express, buffer.contiguous()) else {
+            return false;
+        };
+        let matching = bytemuck::cast(Match::new(endpoint.next, &outgoing.envelope, outgoing.element));
+        let is_sent = endpoint.is_open_to(len)
+            // SAFETY: a contiguous buffer is valid at its address, and the rails are this PML's alone.
+            && unsafe { express.send(wire::EAGER, matching, slice_from_raw_parts(start, len)) };
+        if is_sent {
+            probe.whole_sent(peer.0, len);
+            endpoint.has_sent(len);
+        }
+        is_sent
+    }
+
     /// Sends a message that fits one fragment, and says whether it left.
     #[inline(always)]
     pub(crate) fn send_inline<const IS_INTERPOSED: bool>(
@@ -24,8 +58,7 @@ impl Pml {
         let (peer, len) = (outgoing.peer, buffer.len());
         let Some(endpoint) = self.state.endpoints.existing(peer) else { return false };
         if len >= if IS_INTERPOSED { endpoint.route.eager_bound } else { endpoint.route.inline_bound }
-            || !endpoint.account.covers(len)
-            || !endpoint.backlog.ordered.is_empty()
+            || !endpoint.is_open_to(len)
         {
             return false;
         }
@@ -42,17 +75,11 @@ impl Pml {
         if !is_sent {
             return false;
         }
-        endpoint.next.advance();
-        endpoint.account.spend(len);
-        if let Some(probe) = &endpoint.route.plain_probe {
-            probe.whole_sent(peer.0, len);
-        } else {
-            std::hint::cold_path();
-            self.rails[endpoint.route.next_rail].probe.whole_sent(peer.0, len);
-            endpoint.route.take_turn();
-            if let Some(protocol) = &mut self.state.protocol {
-                protocol.sent_inline(&Outgoing { ..*outgoing }, len);
-            }
+        rail.probe.whole_sent(peer.0, len);
+        endpoint.has_sent(len);
+        endpoint.route.take_turn();
+        if let Some(protocol) = &mut self.state.protocol {
+            protocol.sent_inline(outgoing, len);
         }
         true
     }
@@ -62,8 +89,8 @@ impl Pml {
     pub(crate) fn send_pieces(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> usize {
         let (peer, len) = (outgoing.peer, buffer.len());
         let endpoint = self.state.endpoints.get(peer);
-        let Endpoint { route, account, backlog, .. } = endpoint;
-        let is_free = route.rails.len() == 1 && backlog.ordered.is_empty() && account.covers(len);
+        let route = &endpoint.route;
+        let is_free = route.rails.len() == 1 && endpoint.is_open_to(len);
         let is_in_pieces = len >= route.eager_bound && route.unasked(len, outgoing.is_unattended) == len;
         if !is_free || !is_in_pieces || !self.state.sends.has_room() {
             return 0;

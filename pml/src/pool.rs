@@ -30,24 +30,28 @@ impl<T: Default> Pool<T> {
     /// The record is as its last user left it.
     #[inline(always)]
     pub fn take(&mut self) -> u32 {
-        self.take_below(u32::MAX).expect("memory ends before the numbers do")
+        self.take_below(u32::MAX).expect("memory ends before the numbers do").0
     }
 
     #[inline(always)]
-    pub fn take_below(&mut self, limit: u32) -> Option<u32> {
-        let mut index = self.free.wrapping_sub(1);
-        match self.slots.get(index as usize) {
-            Some(slot) => self.free = slot.next_free,
-            None => index = self.extend(limit)?,
+    pub fn take_below(&mut self, limit: u32) -> Option<(u32, &mut T)> {
+        if self.free.wrapping_sub(1) as usize >= self.slots.len() {
+            self.extend(limit)?;
         }
+        let index = self.free.wrapping_sub(1);
+        let slot = &mut self.slots[index as usize];
+        self.free = slot.next_free;
         self.in_use += 1;
-        Some(index)
+        Some((index, &mut slot.record))
     }
 
+    /// Adds a free record.
     #[cold]
-    fn extend(&mut self, limit: u32) -> Option<u32> {
-        let index = self.slots.len() as u32;
-        (index < limit).then(|| self.slots.push(Slot::default())).map(|()| index)
+    fn extend(&mut self, limit: u32) -> Option<()> {
+        (self.slots.len() < limit as usize).then(|| {
+            self.slots.push(Slot::default());
+            self.free = self.slots.len() as Link;
+        })
     }
 
     #[inline(always)]
@@ -83,8 +87,23 @@ impl<T: Default> Pool<T> {
     }
 
     #[inline(always)]
+    pub fn records(&mut self) -> Records<'_, T> {
+        Records(&mut self.slots)
+    }
+
+    #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
         self.slots.get(index as usize).map(|slot| &slot.record)
+    }
+}
+
+/// A pool's records for a loop, which then need not look up again where they are.
+pub struct Records<'a, T>(&'a mut [Slot<T>]);
+
+impl<T> Records<'_, T> {
+    #[inline(always)]
+    pub fn at(&mut self, index: u32) -> &mut T {
+        &mut self.0[index as usize].record
     }
 }
 

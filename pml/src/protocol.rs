@@ -1,14 +1,14 @@
 //! Protocol interposition: one protocol may wrap the PML, to watch or to steer all that timing decides.
 //!
 //! With none selected the short paths make one more test: whether a blocking receive had a wildcard. Otherwise a
-//! protocol turns tests that they make anyway: a route has a sequel and perhaps no `inline_bound`, the unexpected
+//! protocol turns tests that they make anyway: a route has no `express` and perhaps no `inline_bound`, the unexpected
 //! queue is never clear, and a receive bears a mark.
 
 use serde::{Deserialize, Serialize};
 
 use crate::datatype::Buffer;
 use crate::request::{Marks, Phase};
-use crate::{Arrival, Context, Envelope, Error, Mode, Outgoing, Pml, Rank, RequestId, State, Tag};
+use crate::{Arrival, Context, Envelope, Error, Outgoing, Pml, Rank, RequestId, State, Tag};
 
 /// No hook can call the PML. Each runs before anything leaves that could depend on what it is told.
 pub trait Protocol: Send {
@@ -177,7 +177,7 @@ impl Pml {
 
     #[inline(never)]
     pub(crate) fn send_interposed(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Started {
-        let may_inline = matches!(outgoing.mode, Mode::Standard | Mode::Ready);
+        let may_inline = outgoing.mode.is_plain();
         let started = match self.protocol().sending(outgoing, buffer) {
             Course::Pass | Course::Force if may_inline && self.send_inline::<true>(outgoing, buffer) => {
                 return Ok(None);

@@ -1,6 +1,6 @@
 //! The BTL modules, and which of them lead to a peer.
 
-use limpid_btl::{Attributes, Fault, Module, Peer};
+use limpid_btl::{Attributes, Express, Fault, Module, Peer};
 use limpid_telemetry::{RailProbe, Recorder};
 use smallvec::SmallVec;
 
@@ -75,8 +75,8 @@ pub struct Route {
     pub eager_bound: usize,
     /// The same, or zero if a protocol must see every send before it leaves, or if the shortcut comes first.
     pub inline_bound: usize,
-    /// The next rail's probe, unless an inline send is followed by more: another rail's turn, or a word to the protocol.
-    pub plain_probe: Option<RailProbe>,
+    /// That of a sole rail, with the rail's probe, unless a protocol must hear of each send.
+    pub express: Option<(Express, RailProbe)>,
     oversight: Oversight,
     /// The least of the rails' values.
     pub rndv_eager_limit: usize,
@@ -115,7 +115,7 @@ impl Route {
     pub fn abandon(&mut self, rails: &mut [Rail], peer: Peer, rail: u16) -> Result<(), Fault> {
         self.unreachable.push(rail);
         self.rails.retain(|other| *other != rail);
-        self.measure(rails);
+        self.measure(rails, peer);
         self.ensure(rails, peer)
     }
 
@@ -136,7 +136,7 @@ impl Route {
                 self.rails.push(candidate);
             }
         }
-        self.measure(rails);
+        self.measure(rails, peer);
         if best.is_some() {
             return Ok(());
         }
@@ -147,7 +147,7 @@ impl Route {
         }))
     }
 
-    fn measure(&mut self, rails: &[Rail]) {
+    fn measure(&mut self, rails: &mut [Rail], peer: Peer) {
         let all = || self.rails.iter().map(|&rail| &rails[usize::from(rail)].attributes);
         let lowest = all().map(|rail| rail.latency).min();
         let fastest = || all().filter(|rail| Some(rail.latency) == lowest);
@@ -168,7 +168,8 @@ impl Route {
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);
         self.next_rail = self.rails.first().map_or(0, |&rail| rail.into());
-        let is_plain = self.fastest == 1 && self.oversight == Oversight::None;
-        self.plain_probe = is_plain.then(|| rails[self.next_rail].probe.clone());
+        let is_plain = self.rails.len() == 1 && self.oversight == Oversight::None;
+        let sole = is_plain.then(|| &mut rails[self.next_rail]);
+        self.express = sole.and_then(|rail| Some((rail.module.express(peer)?, rail.probe.clone())));
     }
 }

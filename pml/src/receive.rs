@@ -1,11 +1,13 @@
 //! Receives and probes.
 
+use limpid_btl::copy::short;
 use limpid_btl::{Peer, Run};
 use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
 use crate::message::Body;
 use crate::request::{Marks, Phase, Receive};
+use crate::wire::Match;
 use crate::{Arrival, Envelope, Error, Pml, RequestId, State, wire};
 
 /// A message that a matched probe has claimed. Below 2^32 - 1.
@@ -177,31 +179,40 @@ impl State {
         is_satisfied
     }
 
-    /// As [`on_eager`](Self::on_eager), for as long as each message of a run is for the oldest receive. The books
-    /// are kept once for all of them.
+    /// As [`on_eager`](Self::on_eager), for as long as each message of a run is short and for the oldest receive. The
+    /// loop calls nothing, and the books are kept once for all of them.
     #[inline(never)]
     pub(crate) fn fill_in_order(&mut self, from: Peer, run: &mut Run, probe: &RailProbe) -> bool {
-        let Self { endpoints, posted, receives, awaited, .. } = self;
+        let Self { endpoints, posted, receives, .. } = self;
         let Some(endpoint) = endpoints.without_gap(from) else {
             return false;
         };
-        let (mut expected, mut bytes) = (endpoint.expected, 0);
-        let messages = posted.take_while(|pattern, index| {
-            let receive = &mut receives.pool[index];
-            let take = |kind, fragment: &[u8]| {
-                let (arrival, payload) = wire::whole(expected, from, kind, fragment)?;
-                let is_plain = receive.marks == Marks::NONE && *awaited != RequestId::receive(index);
-                (is_plain && pattern.accepts(&arrival.envelope)).then(|| {
-                    expected.advance();
-                    bytes += payload.len();
-                    receive.complete(arrival, payload);
-                })
+        let (mut expected, mut bytes, mut rest) = (endpoint.expected, 0, run.clone());
+        let mut receives = receives.pool.records();
+        for (pattern, index) in posted.oldest() {
+            let Some((header, payload)) = rest.peek_express(wire::EAGER) else { break };
+            let (matching, len): (Match, _) = (bytemuck::cast(header), payload.len());
+            let (arrival, receive) = (matching.arrival(from, len), receives.at(*index));
+            if matching.sequence != expected || !pattern.accepts(&arrival.envelope) {
+                break;
+            }
+            let Some(place) = receive.buffer.plain_room(len).filter(|_| receive.marks == Marks::NONE) else {
+                break;
             };
-            run.next_if(take).is_some()
-        });
-        endpoint.expected = expected;
+            (receive.arrival, receive.phase) = (arrival, Phase::Done);
+            // SAFETY: the payload is short and has room there, and it is the one just seen.
+            unsafe {
+                short(payload.as_ptr(), place, len);
+                rest.pass_express(len);
+            }
+            expected.advance();
+            bytes += len;
+        }
+        let messages = expected.0.wrapping_sub(endpoint.expected.0) as usize;
+        posted.remove_oldest(messages);
+        (endpoint.expected, *run) = (expected, rest);
         probe.wholes_received(messages, bytes);
         self.all_passed_through(from, messages, bytes);
-        messages > 0 && self.posted.len() == 0
+        messages > 0 && (self.posted.len() == 0 || self.phase(self.awaited).has_ended())
     }
 }

@@ -80,8 +80,8 @@ impl Pml {
         let Some(index) = self.state.receives.pool.resolve(receive) else { return &[] };
         let receive = &mut self.state.receives.pool[index];
         let (peer, len, inflow) = (receive.arrival.peer, receive.arrival.len, &mut receive.inflow);
-        let is_fit = receive.phase == Phase::Moving && !inflow.is_stand_in && len <= receive.buffer.len();
-        if let Some(start) = receive.buffer.contiguous().filter(|_| is_fit && inflow.keys.is_empty()) {
+        let is_fit = receive.phase == Phase::Moving && !inflow.is_stand_in;
+        if let Some(start) = receive.buffer.plain_room(len).filter(|_| is_fit && inflow.keys.is_empty()) {
             for index in
                 self.state.endpoints.get(peer).route.rails.iter().take(most).map(|&rail| usize::from(rail))
             {

@@ -278,8 +278,7 @@ impl Receives {
     /// Only the fields that every receive needs are set.
     #[inline(always)]
     pub fn take(&mut self, phase: Phase, envelope: Envelope, buffer: Buffer) -> Result<u32, Error> {
-        let index = self.pool.take_below(RequestId::NONE.0).ok_or(Error::TooManyRequests)?;
-        let receive = &mut self.pool[index];
+        let (index, receive) = self.pool.take_below(RequestId::NONE.0).ok_or(Error::TooManyRequests)?;
         (receive.phase, receive.marks) = (phase, Marks::NONE);
         receive.buffer.assign(buffer);
         receive.arrival.envelope = envelope;

@@ -24,6 +24,14 @@ pub enum Mode {
     Ready,
 }
 
+impl Mode {
+    /// Whether a send is complete once its bytes have left, and needs no copy of them.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        matches!(self, Self::Standard | Self::Ready)
+    }
+}
+
 /// Where a message goes, and how.
 #[derive(Clone, Copy, Debug)]
 pub struct Outgoing {
@@ -40,16 +48,17 @@ impl Pml {
     /// Starts a send. `None` means that it is already complete.
     #[inline(always)]
     pub fn send(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Result<Option<RequestId>, Error> {
-        if matches!(outgoing.mode, Mode::Standard | Mode::Ready)
-            && self.send_inline::<false>(outgoing, buffer)
-        {
+        if outgoing.mode.is_plain() && self.send_express(outgoing, buffer) {
             return Ok(None);
         }
-        self.send_slowly(Outgoing { ..*outgoing }, buffer.clone())
+        self.send_by_rail(Outgoing { ..*outgoing }, buffer.clone())
     }
 
     #[inline(never)]
-    fn send_slowly(&mut self, outgoing: Outgoing, buffer: Buffer) -> Result<Option<RequestId>, Error> {
+    fn send_by_rail(&mut self, outgoing: Outgoing, buffer: Buffer) -> Result<Option<RequestId>, Error> {
+        if outgoing.mode.is_plain() && self.send_inline::<false>(&outgoing, &buffer) {
+            return Ok(None);
+        }
         match self.state.protocol {
             Some(_) => self.send_interposed(&outgoing, &buffer),
             None => self.send_by_request(outgoing, buffer),
@@ -66,11 +75,7 @@ impl Pml {
         if peer == self.state.me && self.take_shortcut(&outgoing, &buffer) {
             return Ok(None);
         }
-        let sent = if matches!(mode, Mode::Standard | Mode::Ready) {
-            self.send_pieces(&outgoing, &buffer)
-        } else {
-            0
-        };
+        let sent = if mode.is_plain() { self.send_pieces(&outgoing, &buffer) } else { 0 };
         if sent > 0 {
             return if sent == buffer.len() {
                 Ok(None)
@@ -165,13 +170,11 @@ impl Pml {
     #[inline(always)]
     fn send_active_inline(&mut self, peer: Peer, kind: Kind, parts: &[&[u8]], len: usize) -> bool {
         let endpoint = self.state.endpoints.get(peer);
-        let has_left = endpoint.backlog.ordered.is_empty()
-            && endpoint.account.covers(len)
+        let has_left = endpoint.is_open_to(len)
             && send_sequenced(&mut self.rails[endpoint.route.next_rail], peer, kind, endpoint.next, parts)
                 .is_ok();
         if has_left {
-            endpoint.next.advance();
-            endpoint.account.spend(len);
+            endpoint.has_sent(len);
             endpoint.route.take_turn();
         }
         has_left

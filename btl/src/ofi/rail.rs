@@ -153,7 +153,6 @@ fn attributes(offer: &Offer, settings: &Settings) -> Attributes {
         rail: offer.domain.clone(),
         exclusivity: settings.exclusivity as u32,
         latency: Duration::from_micros(2),
-        bandwidth: 12_500_000_000,
         eager_limit: settings.eager_limit.min(max_send_size),
         rndv_eager_limit: settings.rndv_eager_limit,
         max_send_size,

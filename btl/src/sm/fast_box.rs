@@ -30,57 +30,80 @@ pub const fn record_size(payload: usize) -> u32 {
 }
 
 /// One end's place in a ring. Positions run on and wrap at 2^32.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Cursor {
+    /// The offset of the next record's header.
+    at: usize,
     start: usize,
-    mask: u32,
-    pub position: u32,
+    capacity: usize,
+    /// The position of `start` on this lap.
+    origin: u32,
 }
 
 impl Cursor {
     /// `capacity` is a power of two.
     pub fn new(start: usize, capacity: usize) -> Self {
-        Self { start, mask: capacity as u32 - 1, position: 0 }
+        Self { at: start, start, capacity, origin: 0 }
     }
 
-    /// The offset of the next record's header.
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
     #[inline(always)]
     pub fn at(&self) -> usize {
-        self.offset(self.position)
+        self.at
+    }
+
+    #[inline(always)]
+    pub fn position(&self) -> u32 {
+        self.origin.wrapping_add((self.at - self.start) as u32)
     }
 
     #[inline(always)]
     fn offset(&self, position: u32) -> usize {
-        self.start + (position & self.mask) as usize
+        self.start + (position as usize & (self.capacity - 1))
+    }
+
+    /// The offset `bytes` ahead, or the last of this lap if that is nearer.
+    #[inline(always)]
+    pub fn within_lap(&self, bytes: u32) -> usize {
+        (self.at + bytes as usize).min(self.start + self.capacity - 1)
     }
 
     #[inline(always)]
     pub fn peek(&self, words: &impl Words) -> Option<Header> {
-        let word = words.load(self.at(), Acquire);
+        let word = words.load(self.at, Acquire);
         (word != 0).then_some(Header(word))
     }
 
     #[inline(always)]
     pub fn pass(&mut self, header: Header) {
-        self.pass_inline(if header.is(Form::Inline) { header.len() } else { 8 });
+        self.go_to(self.at + record_size(if header.is(Form::Inline) { header.len() } else { 8 }) as usize);
     }
 
+    /// Moves on to the end of a record, which may lie in the overhang.
     #[inline(always)]
-    pub fn pass_inline(&mut self, payload: usize) {
-        self.position = self.position.wrapping_add(record_size(payload));
+    pub fn go_to(&mut self, at: usize) {
+        self.at = at;
+        if at >= self.start + self.capacity {
+            std::hint::cold_path();
+            self.at -= self.capacity;
+            self.origin = self.origin.wrapping_add(self.capacity as u32);
+        }
     }
 
     /// The bytes of records that fit, with the zero after them, while the reader is at `read`.
     #[inline(always)]
     pub fn room(&self, read: u32) -> u32 {
-        self.mask - self.position.wrapping_sub(read)
+        self.capacity as u32 - 1 - self.position().wrapping_sub(read)
     }
 
     /// Writes to the lines in the next `bytes` of the room, so that records need not wait for them to be
     /// fetched. A prefetch would not take them from another core.
     pub fn claim(&self, words: &impl Words, bytes: u32) {
-        let line_start = self.position & !(LINE as u32 - 1);
-        for line in 1..(self.position - line_start + bytes) / LINE as u32 + 1 {
+        let line_start = self.position() & !(LINE as u32 - 1);
+        for line in 1..(self.position() - line_start + bytes) / LINE as u32 + 1 {
             words.store(self.offset(line_start.wrapping_add(line * LINE as u32)), 0, Relaxed);
         }
     }
@@ -90,7 +113,7 @@ impl Cursor {
     #[inline(always)]
     pub fn touch(&self, words: &impl Words, from: u32) {
         let mut last_word = from | (LINE - HEADER) as u32;
-        while self.position.wrapping_sub(last_word) as i32 > 0 {
+        while self.position().wrapping_sub(last_word) as i32 > 0 {
             words.store(self.offset(last_word), 0, Relaxed);
             last_word = last_word.wrapping_add(LINE as u32);
         }
@@ -99,10 +122,20 @@ impl Cursor {
     /// Makes way for a record, and returns its offset. Storing its header there publishes it.
     #[inline(always)]
     pub fn reserve(&mut self, words: &impl Words, payload: usize) -> usize {
-        let at = self.at();
-        self.pass_inline(payload);
-        words.store(self.at(), 0, Relaxed);
+        let at = self.at;
+        self.go_to(at + record_size(payload) as usize);
+        words.store(self.at, 0, Relaxed);
         at
+    }
+
+    /// As [`reserve`](Self::reserve), unless the record would end past `limit`, which is within this lap.
+    #[inline(always)]
+    pub fn reserve_within(&mut self, words: &impl Words, payload: usize, limit: usize) -> Option<usize> {
+        let end = self.at + record_size(payload) as usize;
+        (end <= limit).then(|| {
+            words.store(end, 0, Relaxed);
+            std::mem::replace(&mut self.at, end)
+        })
     }
 }
 
@@ -134,7 +167,9 @@ mod tests {
                             _ => loom::thread::yield_now(),
                         }
                     }
-                    let at = writer.reserve(&shared, len);
+                    let limit = writer.within_lap(record_size(len));
+                    let at = writer.reserve_within(&shared, len, limit);
+                    let at = at.unwrap_or_else(|| writer.reserve(&shared, len));
                     shared.store(at + len.min(32), 100 + index as u64, Relaxed);
                     shared.store(at, Header::new(Sequence(index as u16), Form::Inline, len).0, Release);
                 }
@@ -148,10 +183,10 @@ mod tests {
                 };
                 assert_eq!((header.sequence().0, header.len()), (index as u16, len));
                 assert_eq!(memory.load(reader.at() + len.min(32), Relaxed), 100 + index as u64);
-                let before = reader.position;
+                let before = reader.position();
                 reader.pass(header);
                 reader.touch(&memory, before);
-                memory.store(READ, reader.position.into(), Release);
+                memory.store(READ, reader.position().into(), Release);
             }
             writing.join().unwrap();
         });

@@ -85,6 +85,12 @@ impl Header {
         self.0 & !free.0 == Self::new(sequence, Form::Inline, 0).0
     }
 
+    /// Whether this is message `sequence`, inline and with that tag.
+    #[inline]
+    pub fn is_inline_for(self, sequence: Sequence, tag: Tag) -> bool {
+        self.0 as u32 == Self::new(sequence, Form::Inline, 0).tagged(tag).0 as u32
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         (self.0 >> 32) as usize

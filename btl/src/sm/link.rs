@@ -20,6 +20,7 @@ use crate::{Doorbell, Peer, Sink, Tag};
 
 /// Messages read from one fast box before the other boxes get their turn.
 const BURST: u16 = 256;
+const LONGEST_RUN: u32 = 8 << 10;
 /// So many messages in one poll make a stream. Its reader gives the writer a head start of some cycles, since on its
 /// heels it would take each line away half written.
 const STREAM: u16 = 4;
@@ -50,15 +51,16 @@ pub struct Link {
     pub fifo: usize,
     /// The reply slot lies in front of the lower rank's fast box.
     is_lower: bool,
-    pub slot: Option<ReplySlot>,
+    slot: ReplySlot,
 
     /// Messages sent so far. The low bits are the sequence.
     pub sent: u64,
-    pub outbox: Option<Cursor>,
+    outbox: Cursor,
     /// The longest payload to put in the outbox; 0 without one.
     pub inline_limit: usize,
-    /// The outbox position up to which records need no look at the room, and that of the last idle poll.
-    cleared: u32,
+    /// The offset in the outbox up to which records need no look at the room; 0 without one.
+    cleared: usize,
+    /// The outbox position at the last idle poll.
     rested: u32,
     /// Messages left until the pair counts as busy and gets a fast box.
     pub until_busy: usize,
@@ -83,15 +85,15 @@ pub struct Link {
 
 impl Link {
     #[cold]
-    pub fn new(node: &Node, me: Peer, peer: Peer, reserve: usize, until_busy: usize) -> Box<Self> {
-        Box::new(Self {
+    pub fn new(node: &Node, me: Peer, peer: Peer, reserve: usize, until_busy: usize) -> Self {
+        Self {
             peer,
             bell: node.doorbell(peer),
             fifo: node.fifo(peer),
             is_lower: me < peer,
-            slot: None,
+            slot: ReplySlot::default(),
             sent: 0,
-            outbox: None,
+            outbox: Cursor::default(),
             inline_limit: 0,
             cleared: 0,
             rested: 0,
@@ -107,7 +109,7 @@ impl Link {
             touched: 0,
             has_caught_up: false,
             receipt_out: node.receipt(me, peer),
-        })
+        }
     }
 
     /// The bytes that a fast box occupies, with the reply slot in front of it.
@@ -116,23 +118,29 @@ impl Link {
     }
 
     pub fn open_outbox(&mut self, at: usize, capacity: usize, inline_limit: usize) {
-        self.outbox = Some(Cursor::new(at + APART, capacity));
+        self.outbox = Cursor::new(at + APART, capacity);
         self.inline_limit = inline_limit.min(fast_box::longest_payload(capacity));
-        self.fast_box_opened(at, self.is_lower);
+        self.open_own_slot();
+    }
+
+    #[inline(always)]
+    pub fn has_outbox(&self) -> bool {
+        self.inline_limit > 0
     }
 
     fn open_inbox(&mut self, at: usize, capacity: usize) {
         self.inbox = Some(Cursor::new(at + APART, capacity));
-        self.fast_box_opened(at, !self.is_lower);
+        if !self.is_lower {
+            self.slot = ReplySlot::open(at, false);
+        }
+        self.open_own_slot();
     }
 
-    /// The slot comes into use once each rank polls the other, which it does from the other's first box on.
-    fn fast_box_opened(&mut self, at: usize, by_lower: bool) {
-        if by_lower {
-            self.slot = Some(ReplySlot::new(at, self.is_lower));
-        }
-        if let Some(slot) = &mut self.slot {
-            slot.is_mine = self.is_lower && self.inbox.is_some();
+    /// The lower rank starts to use the slot once each rank polls the other, which it does from the other's first
+    /// box on.
+    fn open_own_slot(&mut self) {
+        if self.is_lower && self.has_outbox() && self.inbox.is_some() {
+            self.slot = ReplySlot::open(self.outbox.start() - APART, true);
         }
     }
 
@@ -146,11 +154,9 @@ impl Link {
     /// A record of `size` bytes, if a place is known without a look at the peer's receipt.
     #[inline(always)]
     pub fn ready_record(&mut self, base: Base, size: usize) -> Option<Record> {
-        if let Some(slot) = &mut self.slot
-            && slot.is_mine
-            && size <= reply_slot::LONGEST_PAYLOAD
+        if size <= reply_slot::LONGEST_PAYLOAD
+            && let Some((at, side)) = self.slot.give_up()
         {
-            let (at, side) = slot.give_up();
             return Some(Record { at, header: self.number(Form::Inline, size).on_side(side) });
         }
         let at = self.take_cleared(base, size)?;
@@ -160,7 +166,7 @@ impl Link {
     /// A record of `size` bytes, if they can go with no fragment.
     #[inline(always)]
     pub fn record(&mut self, base: Base, size: usize) -> Option<Record> {
-        if size > self.inline_limit && self.outbox.is_some() || self.relays.has_one_for(size) {
+        if size > self.inline_limit && self.has_outbox() || self.relays.has_one_for(size) {
             return None;
         }
         self.ready_record(base, size)
@@ -184,9 +190,7 @@ impl Link {
 
     #[inline(always)]
     fn take_cleared(&mut self, base: Base, payload: usize) -> Option<usize> {
-        let outbox = self.outbox.as_mut()?;
-        (fast_box::record_size(payload) <= self.cleared.wrapping_sub(outbox.position))
-            .then(|| outbox.reserve(&base, payload))
+        self.outbox.reserve_within(&base, payload, self.cleared)
     }
 
     /// Finds room for a record. A short one comes here only within a burst, for which lines are claimed ahead: the
@@ -195,29 +199,29 @@ impl Link {
     fn clear(&mut self, base: Base, payload: usize) -> Option<usize> {
         let size = fast_box::record_size(payload);
         let ahead = if size <= LINE as u32 { BURST_CLAIM } else { 0 };
-        let (outbox, room) = self.room(base, size.max(ahead))?;
-        outbox.claim(&base, room.min(ahead));
-        self.cleared = outbox.position.wrapping_add(room.min((ahead / 2).max(size + BEFORE_BURST)));
-        self.take_cleared(base, payload)
+        let room = self.has_outbox().then(|| self.room(base, size.max(ahead)))?.checked_sub(size)?;
+        let at = self.outbox.reserve(&base, payload);
+        self.outbox.claim(&base, room.min(ahead));
+        self.cleared = self.outbox.within_lap(room.min((ahead / 2).max(BEFORE_BURST)));
+        Some(at)
     }
 
-    /// The outbox and its room. The peer's receipt is read only if less than `wanted` is known of.
-    fn room(&mut self, base: Base, wanted: u32) -> Option<(Cursor, u32)> {
-        let outbox = self.outbox?;
-        if outbox.room(self.receipt.position()) < wanted {
+    /// The room in the outbox. The peer's receipt is read only if less than `wanted` is known of.
+    fn room(&mut self, base: Base, wanted: u32) -> u32 {
+        if self.outbox.room(self.receipt.position()) < wanted {
             self.receipt = Receipt(base.load(self.receipt_in, Acquire));
         }
-        Some((outbox, outbox.room(self.receipt.position())))
+        self.outbox.room(self.receipt.position())
     }
 
     /// A rank with nothing to read claims lines for as much as it last wrote.
     #[inline(never)]
-    fn rest(&mut self, base: Base, position: u32) {
-        let written = position.wrapping_sub(std::mem::replace(&mut self.rested, position));
-        let ahead = written.min(RESTING_CLAIM);
-        let Some((outbox, room)) = self.room(base, ahead.max(BEFORE_BURST)) else { return };
-        outbox.claim(&base, room.min(ahead));
-        self.cleared = position.wrapping_add(room.min(BEFORE_BURST));
+    fn rest(&mut self, base: Base) {
+        let position = self.outbox.position();
+        let ahead = position.wrapping_sub(std::mem::replace(&mut self.rested, position)).min(RESTING_CLAIM);
+        let room = self.room(base, ahead.max(BEFORE_BURST));
+        self.outbox.claim(&base, room.min(ahead));
+        self.cleared = self.outbox.within_lap(room.min(BEFORE_BURST));
     }
 
     /// Returns the fragments that the peer has read to their lists, and says whether it holds none now.
@@ -239,28 +243,25 @@ impl Link {
     /// Whether nothing waits in the slot or the inbox.
     #[inline(always)]
     pub fn is_idle(&mut self, base: Base) -> bool {
-        self.inbox.is_none_or(|inbox| inbox.peek(&base).is_none())
-            && self.slot.as_mut().is_none_or(|slot| slot.peek(&base).is_none())
+        self.inbox.is_none_or(|inbox| inbox.peek(&base).is_none()) && self.slot.peek(&base).is_none()
     }
 
     /// Delivers what waits in the slot and the inbox. `None` if nothing did. The rank polls that many `peers`.
     #[inline(always)]
     pub fn poll(&mut self, base: Base, peers: usize, sink: &mut dyn Sink) -> Option<ControlFlow<()>> {
-        if let (Some(slot), Some(inbox)) = (&mut self.slot, &self.inbox) {
-            slot.hold_back(peers, || inbox.peek(&base).is_none());
-        }
+        self.slot.hold_back(peers, || self.inbox.is_none_or(|inbox| inbox.peek(&base).is_none()));
         if std::mem::take(&mut self.has_caught_up) {
             pass_cycles(HEAD_START / peers as i32);
         }
         let Some(mut flow) = self.deliver_next(base, sink) else {
-            if let Some(outbox) = self.outbox.filter(|outbox| outbox.position != self.rested) {
-                self.rest(base, outbox.position);
+            if self.outbox.position() != self.rested {
+                self.rest(base);
             }
             return None;
         };
         let [stream, last] = [STREAM - 1, BURST].map(|count| Sequence(self.expected.0.wrapping_add(count)));
         while flow.is_continue() && self.expected.is_before(last) {
-            flow = self.deliver_run(base, last, sink);
+            flow = self.deliver_run(base, sink);
             if flow.is_continue() {
                 let Some(next) = self.deliver_next(base, sink) else {
                     self.has_caught_up = !self.expected.is_before(stream);
@@ -274,13 +275,14 @@ impl Link {
     }
 
     #[inline(always)]
-    fn deliver_run(&mut self, base: Base, last: Sequence, sink: &mut dyn Sink) -> ControlFlow<()> {
+    fn deliver_run(&mut self, base: Base, sink: &mut dyn Sink) -> ControlFlow<()> {
         let Some(inbox) = self.inbox.as_mut().filter(|inbox| inbox.peek(&base).is_some()) else {
             return ControlFlow::Continue(());
         };
-        let mut run = Run { base, inbox: *inbox, expected: self.expected, last };
+        let mut run = Run::new(base, inbox.at()..inbox.within_lap(LONGEST_RUN), self.expected);
         let flow = sink.deliver_run(self.peer, &mut run);
-        (inbox.position, self.expected) = (run.inbox.position, run.expected);
+        self.expected = run.expected;
+        inbox.go_to(run.at(base));
         flow
     }
 
@@ -295,10 +297,9 @@ impl Link {
             inbox.pass(header);
             (header, at)
         } else {
-            let slot = self.slot.as_mut()?;
-            let header = slot.peek(&base).filter(is_next)?;
-            slot.is_mine = true;
-            (header, slot.at)
+            let header = self.slot.peek(&base).filter(is_next)?;
+            self.slot.take_turn();
+            (header, self.slot.at)
         };
         Some(self.deliver(base, header, at, sink))
     }
@@ -357,7 +358,7 @@ impl Link {
         self.relays.would_return |= relay::SIZES.contains(&header.len());
         if let Some(inbox) = inbox {
             // The sink has touched these lines.
-            self.touched = inbox.position;
+            self.touched = inbox.position();
         }
         // The sender may be waiting for this very space.
         self.acknowledge(base);
@@ -367,8 +368,8 @@ impl Link {
     #[inline(always)]
     fn acknowledge(&mut self, base: Base) {
         let position = self.inbox.as_ref().map_or(0, |inbox| {
-            inbox.touch(&base, std::mem::replace(&mut self.touched, inbox.position));
-            inbox.position
+            inbox.touch(&base, std::mem::replace(&mut self.touched, inbox.position()));
+            inbox.position()
         });
         base.store(self.receipt_out, Receipt::new(self.expected, position).0, Release);
         self.bell.ring();

@@ -1,6 +1,7 @@
 //! The `sm` BTL: shared memory between the ranks of a node.
 
 mod delay;
+mod express;
 mod fast_box;
 mod fifo;
 mod header;
@@ -11,6 +12,7 @@ mod reply_slot;
 mod run;
 mod single_copy;
 
+pub use express::Express;
 pub use relay::Relay;
 pub use run::Run;
 
@@ -21,6 +23,7 @@ use crate::parameter::Values;
 use crate::{Component, Fault, Job, RESERVED_SIZE};
 
 const PREFIX: &str = "btl_sm_";
+const SMALLEST_FAST_BOX: usize = 256;
 
 crate::parameters! {
     struct Settings {
@@ -33,7 +36,7 @@ crate::parameters! {
         /// Chunks of long messages in flight to one peer.
         pipeline_depth: usize = 8, Count(1..=1024);
         /// The size of a fast box, rounded up to a power of two.
-        fbox_size: usize = 64 << 10, Size(256..=256 << 10);
+        fbox_size: usize = 64 << 10, Size(SMALLEST_FAST_BOX..=256 << 10);
         /// Messages to a peer after which it gets a fast box.
         fbox_threshold: usize = 16, Count(1..=1 << 30);
         /// Fast boxes that may lead to one rank.

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use limpid_telemetry::{RailProbe, SmProbe};
 
+use super::express::OwnLink;
 use super::header::{Form, HEADER, Header};
 use super::link::{Link, Record};
 use super::single_copy::SingleCopy;
 use super::{Settings, fifo, relay};
-use crate::copy::{LINE, SHORT};
+use crate::copy::LINE;
 use crate::free_list::{Fragment, FreeLists, Limits, Supply};
 use crate::node::{APART, Node};
 use crate::words::{Base, Words};
@@ -45,7 +46,7 @@ pub struct Sm {
     base: Base,
     fifo: usize,
     /// By world rank, made at the first message to or from that peer.
-    links: Vec<Option<Box<Link>>>,
+    links: Vec<Option<OwnLink>>,
     /// Peers with a fast box to this rank, and the one to poll first.
     polled: Vec<Peer>,
     turn: usize,
@@ -75,7 +76,6 @@ impl Sm {
             rail: "0".into(),
             exclusivity: 2,
             latency: Duration::from_nanos(100),
-            bandwidth: 30_000_000_000,
             eager_limit: settings.eager_limit,
             rndv_eager_limit: settings.rndv_eager_limit,
             max_send_size: settings.max_send_size,
@@ -122,11 +122,11 @@ impl Sm {
     }
 
     #[inline(always)]
-    fn link(&mut self, peer: Peer) -> &mut Link {
+    fn link(&mut self, peer: Peer) -> &mut OwnLink {
         self.links[peer.index()].get_or_insert_with(|| {
             let reserve = self.reserves;
             self.reserves += footprint(RESERVED_SIZE);
-            Link::new(&self.node, self.me, peer, reserve, self.settings.fbox_threshold)
+            OwnLink::new(Link::new(&self.node, self.me, peer, reserve, self.settings.fbox_threshold))
         })
     }
 
@@ -172,10 +172,10 @@ impl Sm {
     #[inline(never)]
     fn take_fragment(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<usize, Refusal> {
         let (most, link) = (self.relays, self.link(peer));
-        let is_spill = link.outbox.is_some() && size <= link.inline_limit;
+        let is_spill = link.has_outbox() && size <= link.inline_limit;
         if relay::SIZES.contains(&size)
             && link.relays.would_return
-            && link.outbox.is_some()
+            && link.has_outbox()
             && link.relays.made < most
         {
             self.make_relays(peer);
@@ -319,20 +319,9 @@ impl Module for Sm {
         }
     }
 
-    unsafe fn send_whole(&mut self, to: Destination, header: ShortHeader, payload: *const [u8]) -> bool {
-        let (base, size) = (self.base, ShortHeader::SIZE + payload.len());
-        // A short one that needs no look at the receipts calls nothing, and so saves few registers.
-        if payload.len() <= SHORT
-            && let Some(Some(link)) = self.links.get_mut(to.peer.index())
-            && let Some(record) = link.ready_record(base, size)
-        {
-            // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
-            unsafe { header.write_with(payload, base.pointer(record.bytes())) };
-            link.publish(base, record, to.tag);
-            return true;
-        }
-        // SAFETY: the caller's promise.
-        unsafe { crate::module::allocate_and_send(self, to, header, payload) }
+    fn express(&mut self, peer: Peer) -> Option<Express> {
+        let base = self.base;
+        Some(self.link(peer).express(base))
     }
 
     #[inline]

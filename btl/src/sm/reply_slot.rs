@@ -21,30 +21,47 @@ const SOONER: i32 = 1;
 const LONGEST_DELAY: i32 = 800 * CYCLE;
 const GIVEN_UP: i32 = -8 * LONGEST_DELAY;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Turn {
+    #[default]
+    Closed,
+    Mine,
+    /// The peer's, and this rank has not looked since it wrote.
+    Given,
+    Theirs,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ReplySlot {
     pub at: usize,
     /// A header of the other side is a message for this rank.
     side: bool,
-    pub is_mine: bool,
-    /// This rank has not looked since it wrote.
-    is_fresh: bool,
-    /// Whether it has looked in vain since then, and for how long it put off the first look.
+    turn: Turn,
+    /// Whether this rank has looked in vain since it wrote, and for how long it put off the first look.
     has_missed: bool,
     delay: i32,
 }
 
 impl ReplySlot {
-    /// The two ranks give opposite values of `side`. The one that gives `true` sets `is_mine` before it first looks.
-    pub fn new(at: usize, side: bool) -> Self {
-        Self { at, side, is_mine: false, is_fresh: false, has_missed: false, delay: 0 }
+    /// The two ranks give opposite values of `side`, and the one that gives `true` has the first turn.
+    pub fn open(at: usize, side: bool) -> Self {
+        Self { at, side, turn: if side { Turn::Mine } else { Turn::Theirs }, ..Self::default() }
     }
 
-    /// Returns where the message goes that passes the slot to the peer, and the side for its header.
-    #[inline]
-    pub fn give_up(&mut self) -> (usize, bool) {
-        (self.is_mine, self.is_fresh) = (false, true);
-        (self.at, self.side)
+    /// If it is this rank's turn, returns where the message goes that passes the slot to the peer, and the side for
+    /// its header.
+    #[inline(always)]
+    pub fn give_up(&mut self) -> Option<(usize, bool)> {
+        (self.turn == Turn::Mine).then(|| {
+            self.turn = Turn::Given;
+            (self.at, self.side)
+        })
+    }
+
+    /// The waiting message is being read.
+    #[inline(always)]
+    pub fn take_turn(&mut self) {
+        self.turn = Turn::Mine;
     }
 
     /// A look too soon after a write would take the line back before the peer has answered in it. So the first
@@ -52,7 +69,8 @@ impl ReplySlot {
     /// on the others.
     #[inline]
     pub fn hold_back(&mut self, peers: usize, is_idle: impl FnOnce() -> bool) {
-        if std::mem::take(&mut self.is_fresh) {
+        if self.turn == Turn::Given {
+            self.turn = Turn::Theirs;
             self.delay = match std::mem::take(&mut self.has_missed) {
                 false if self.delay > 0 => self.delay - SOONER,
                 false => self.delay,
@@ -65,10 +83,10 @@ impl ReplySlot {
         }
     }
 
-    /// The waiting message, if any. Set `is_mine` once it has been read.
+    /// The waiting message, if any.
     #[inline]
     pub fn peek(&mut self, words: &impl Words) -> Option<Header> {
-        if self.is_mine {
+        if matches!(self.turn, Turn::Closed | Turn::Mine) {
             return None;
         }
         let header = Header(words.load(self.at, Acquire));
@@ -91,11 +109,9 @@ mod tests {
     #[test]
     fn equal_messages_pass_in_turns() {
         fn play(memory: Model, starts: bool) {
-            let mut slot = ReplySlot::new(0, starts);
-            slot.is_mine = starts;
+            let mut slot = ReplySlot::open(0, starts);
             for turn in 0..4 {
-                if slot.is_mine {
-                    let (at, side) = slot.give_up();
+                if let Some((at, side)) = slot.give_up() {
                     memory.store(at + HEADER, turn, Relaxed);
                     memory.store(at, Header::new(Sequence(0), Form::Inline, 8).on_side(side).0, Release);
                 } else {
@@ -103,7 +119,7 @@ mod tests {
                         loom::thread::yield_now();
                     }
                     assert_eq!(memory.load(HEADER, Relaxed), turn);
-                    slot.is_mine = true;
+                    slot.take_turn();
                 }
             }
         }

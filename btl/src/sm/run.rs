@@ -1,44 +1,83 @@
 //! The short messages that stand next in a fast box, for a sink to read in one tight loop.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::Acquire;
 
-use super::fast_box::Cursor;
+use super::fast_box::record_size;
 use super::header::{HEADER, Header, Sequence};
-use crate::Tag;
-use crate::copy::WORTHWHILE;
+use crate::copy::{SHORT, WORTHWHILE};
 use crate::words::{Base, Words};
+use crate::{ShortHeader, Tag, split};
 
-/// It ends at `last`, and at whatever is not a short record in its turn.
+/// It ends at `end`, and at whatever is not a short record in its turn.
+#[derive(Clone)]
 pub struct Run {
-    pub(super) base: Base,
-    pub(super) inbox: Cursor,
+    next: Base,
+    end: usize,
     pub(super) expected: Sequence,
-    pub(super) last: Sequence,
 }
 
 impl Run {
-    /// Offers `take` the next fragment, as [`Sink::deliver`](crate::Sink::deliver) would. With `None` it stays.
+    /// The records that start in `range`.
     #[inline(always)]
-    pub fn next_if<T>(&mut self, take: impl FnOnce(Tag, &[u8]) -> Option<T>) -> Option<T> {
-        let at = self.inbox.at();
-        let header = Header(self.base.load(at, Acquire));
-        if self.expected == self.last || !header.is_inline(self.expected, WORTHWHILE) {
+    pub(super) fn new(base: Base, range: Range<usize>, expected: Sequence) -> Self {
+        Self { next: base.ahead(range.start), end: base.pointer(range.end).addr(), expected }
+    }
+
+    /// The offset of the first record that is left.
+    #[inline(always)]
+    pub(super) fn at(&self, base: Base) -> usize {
+        self.next.pointer(0).addr() - base.pointer(0).addr()
+    }
+
+    /// The header of the next record, or a blank one.
+    #[inline(always)]
+    fn header(&self) -> Header {
+        if self.next.pointer(0).addr() < self.end { Header(self.next.load(0, Acquire)) } else { Header(0) }
+    }
+
+    /// The next fragment, if it has that tag and an [`Express`](crate::Express) could have sent it. It stays.
+    #[inline(always)]
+    pub fn peek_express(&self, tag: Tag) -> Option<(ShortHeader, &[u8])> {
+        let header = self.header();
+        if !header.is_inline_for(self.expected, tag) {
+            return None;
+        }
+        let payload = header.len().wrapping_sub(ShortHeader::SIZE);
+        if payload > SHORT {
             return None;
         }
         // SAFETY: the sender leaves these bytes alone until a receipt covers them.
-        let taken = take(header.tag(), unsafe { self.base.bytes(at + HEADER, header.len()) })?;
-        self.expected.take();
-        self.inbox.pass_inline(header.len());
-        Some(taken)
+        split(unsafe { self.next.bytes(HEADER, ShortHeader::SIZE + payload) })
     }
 
-    /// Gives `deliver` each fragment until it breaks.
+    /// Passes the fragment just seen.
+    ///
+    /// # Safety
+    /// [`peek_express`](Self::peek_express) has given it, with a payload of that length.
+    #[inline(always)]
+    pub unsafe fn pass_express(&mut self, payload: usize) {
+        self.pass(ShortHeader::SIZE + payload);
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, len: usize) {
+        self.expected.take();
+        self.next = self.next.ahead(record_size(len) as usize);
+    }
+
+    /// Gives `deliver` each fragment until it breaks, as [`Sink::deliver`](crate::Sink::deliver) would get them.
     #[inline(always)]
     pub fn deliver(&mut self, mut deliver: impl FnMut(Tag, &[u8]) -> ControlFlow<()>) -> ControlFlow<()> {
-        while let Some(flow) = self.next_if(|tag, bytes| Some(deliver(tag, bytes))) {
+        loop {
+            let header = self.header();
+            if !header.is_inline(self.expected, WORTHWHILE) {
+                return ControlFlow::Continue(());
+            }
+            // SAFETY: the sender leaves these bytes alone until a receipt covers them.
+            let flow = deliver(header.tag(), unsafe { self.next.bytes(HEADER, header.len()) });
+            self.pass(header.len());
             flow?;
         }
-        ControlFlow::Continue(())
     }
 }

@@ -179,7 +179,6 @@ impl Shared {
             exclusivity: 0,
             // The stack, then one full packet: short messages keep to the fastest network.
             latency: Duration::from_nanos(10_000 + 1500 * 1_000_000_000 / bandwidth),
-            bandwidth,
             eager_limit: settings.eager_limit,
             rndv_eager_limit: settings.rndv_eager_limit,
             max_send_size,

@@ -1,6 +1,7 @@
 //! Requests.
 
 use std::convert::identity;
+use std::ops::Range;
 
 use limpid::process::Process;
 use limpid::request::{self as inner, Status as Ending};
@@ -98,6 +99,26 @@ fn finish(
     result
 }
 
+/// Finishes requests for as long as they have plainly ended, and returns the place of the first that has not.
+#[inline(always)]
+fn finish_plain_ones(
+    process: &Process,
+    requests: &Requests,
+    places: Range<usize>,
+    index_at: impl Fn(usize) -> usize,
+    tell: impl Fn(usize, Ending) -> Result,
+) -> Result<usize> {
+    let (mut finish_plain, requests) = (process.plain_finisher(), requests.clone());
+    for place in places.clone() {
+        let Some(ending) = requests.get(index_at(place))?.plain().and_then(&mut finish_plain) else {
+            return Ok(place);
+        };
+        tell(place, ending)?;
+        requests.set(index_at(place), Handle::NULL);
+    }
+    Ok(places.end)
+}
+
 /// Finishes the requests at `count` indices. Only if one fails are the statuses' error fields written.
 #[inline(always)]
 fn finish_each(
@@ -111,14 +132,15 @@ fn finish_each(
     let (mut first, mut place) = (None, 0);
     while place < count {
         if first.is_none() {
-            let mut finish_plain = process.plain_finisher();
-            while let Some(ending) = requests.get(index_at(place))?.plain().and_then(&mut finish_plain) {
-                report(ending, statuses.at(place))?;
-                requests.set(index_at(place), Handle::NULL);
-                place += 1;
-                if place == count {
-                    return Ok(());
-                }
+            let places = place..count;
+            place = match statuses.is_ignored() {
+                true => finish_plain_ones(process, requests, places, &index_at, |_, _| Ok(()))?,
+                false => finish_plain_ones(process, requests, places, &index_at, |place, ending| {
+                    report(ending, statuses.at(place))
+                })?,
+            };
+            if place == count {
+                break;
             }
         }
         let (index, requests) = (index_at(place), requests.clone());

@@ -105,6 +105,12 @@ impl Buffer {
         self.plan.is_none().then_some(self.base)
     }
 
+    /// The stream's address, if it lies in memory as it is and has room for `len` bytes.
+    #[inline(always)]
+    pub fn plain_room(&self, len: usize) -> Option<*mut u8> {
+        self.contiguous().filter(|_| len <= self.len)
+    }
+
     /// That range of the stream will be copied after the present one.
     #[inline]
     fn foresee(&self, offset: usize, len: usize) {

@@ -64,13 +64,16 @@ impl Posted {
         if self.taken + 1 == self.recent.len() { None } else { self.search(Envelope { ..*message }) }
     }
 
-    /// Removes the oldest receives for as long as `is_taken` says so, and counts them. Indexed ones are not offered.
+    /// The receives with their patterns, oldest first, unless some are indexed.
     #[inline(always)]
-    pub fn take_while(&mut self, mut is_taken: impl FnMut(&Envelope, u32) -> bool) -> usize {
-        let oldest = if self.indexed == 0 { &self.recent[self.taken..] } else { &[] };
-        let count = oldest.iter().take_while(|(pattern, receive)| is_taken(pattern, *receive)).count();
+    pub fn oldest(&self) -> &[(Envelope, u32)] {
+        if self.indexed == 0 { &self.recent[self.taken..] } else { &[] }
+    }
+
+    /// Removes so many of the [`oldest`](Self::oldest).
+    #[inline(always)]
+    pub fn remove_oldest(&mut self, count: usize) {
         self.taken += count;
-        count
     }
 
     #[inline(never)]

@@ -1,0 +1,78 @@
+//! A way to send the shortest messages to one peer with no call on the module.
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use super::link::Link;
+use super::{SMALLEST_FAST_BOX, fast_box};
+use crate::copy::SHORT;
+use crate::words::Base;
+use crate::{ShortHeader, Tag};
+
+/// The module's hold on a link.
+pub struct OwnLink(Arc<UnsafeCell<Link>>);
+
+/// Its module's link to one peer.
+pub struct Express {
+    link: Arc<UnsafeCell<Link>>,
+    base: Base,
+}
+
+// SAFETY: an express touches the link only under the promise made to `Express::send`.
+unsafe impl Send for OwnLink {}
+// SAFETY: as above.
+unsafe impl Send for Express {}
+
+impl OwnLink {
+    #[cold]
+    #[expect(clippy::arc_with_non_send_sync, reason = "both holders are `Send`")]
+    pub fn new(link: Link) -> Self {
+        Self(Arc::new(UnsafeCell::new(link)))
+    }
+
+    pub fn express(&self, base: Base) -> Express {
+        Express { link: self.0.clone(), base }
+    }
+}
+
+impl Deref for OwnLink {
+    type Target = Link;
+
+    #[inline(always)]
+    fn deref(&self) -> &Link {
+        // SAFETY: no express is in use during a call on the module.
+        unsafe { &*self.0.get() }
+    }
+}
+
+impl DerefMut for OwnLink {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Link {
+        // SAFETY: as for `deref`, and the module has one hold on each link.
+        unsafe { &mut *self.0.get() }
+    }
+}
+
+impl Express {
+    /// As [`Module::send_whole`](crate::Module::send_whole), if the payload is [`SHORT`] and its place is known
+    /// without a look at the peer's receipt.
+    ///
+    /// # Safety
+    /// `payload` is valid for reads, and nothing else is using the module or this link.
+    #[inline(always)]
+    pub unsafe fn send(&self, tag: Tag, header: ShortHeader, payload: *const [u8]) -> bool {
+        const { assert!(ShortHeader::SIZE + SHORT <= fast_box::longest_payload(SMALLEST_FAST_BOX)) };
+        // SAFETY: the caller's promise. The link's doorbell keeps the segment mapped.
+        let (link, base) = (unsafe { &mut *self.link.get() }, self.base);
+        if payload.len() <= SHORT
+            && let Some(record) = link.ready_record(base, ShortHeader::SIZE + payload.len())
+        {
+            // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
+            unsafe { header.write_with(payload, base.pointer(record.bytes())) };
+            link.publish(base, record, tag);
+            return true;
+        }
+        false
+    }
+}
