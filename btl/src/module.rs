@@ -62,7 +62,7 @@ pub struct Abilities {
 pub struct Pipeline {
     /// Shorter messages are sent, not put.
     pub min_rdma_pipeline_size: usize,
-    /// This much of a message's head is sent, not put.
+    /// This much of a message is sent before the rest is put.
     pub rdma_pipeline_send_length: usize,
     /// The size of one put.
     pub rdma_pipeline_frag_size: usize,

@@ -56,15 +56,14 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
                 (exposure, payload) = (Some((rail, key)), rest);
             }
             state.on_start(from, start, exposure, probe);
-            state.on_piece(Fragment { bytes: payload, ..fragment });
-            Some(())
+            state.on_piece(Fragment { bytes: payload, ..fragment })
         }),
     ),
     (
         wire::PIECE,
         Handler::Own(|state, fragment| {
             wire::split::<Sequence>(fragment.bytes)
-                .map(|(_, bytes)| state.on_piece(Fragment { bytes, ..fragment }))
+                .and_then(|(_, bytes)| state.on_piece(Fragment { bytes, ..fragment }))
         }),
     ),
     (
@@ -124,11 +123,12 @@ impl State {
     }
 
     #[inline(always)]
-    fn on_piece(&mut self, payload: Fragment<'_>) {
-        let (receive, next) = &mut self.endpoints.get(payload.from).assembly;
-        let (receive, offset) = (*receive, *next);
-        *next += payload.bytes.len();
+    fn on_piece(&mut self, payload: Fragment<'_>) -> Option<()> {
+        let (receive, missing) = &mut self.endpoints.get(payload.from).assembly;
+        *missing = missing.checked_sub(payload.bytes.len())?;
+        let (receive, offset) = (*receive, *missing);
         self.on_bytes(receive, offset, payload);
+        Some(())
     }
 
     /// Bytes for a receive that has meanwhile got them itself are dropped.

@@ -130,7 +130,7 @@ pub struct Endpoint {
     /// Bounded by the peer's credit, which is not returned for them yet.
     pub early: HashMap<Sequence, Early>,
     pub gap: Option<Gap>,
-    /// The receive that pieces belong to, and the offset of the next.
+    /// The receive that pieces belong to, and the offset at which the next one ends.
     pub assembly: (Handle, usize),
 }
 

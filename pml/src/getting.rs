@@ -13,7 +13,7 @@ use crate::{Arrival, Pml, State};
 /// A receiver that has heard nothing for this long takes the sender to be away, and gets the bytes itself.
 pub const AWAY_AFTER: Duration = Duration::from_micros(100);
 /// One core cannot read a message of this length from memory as fast as another core writes it. So a receiver that has
-/// been idle for a moment gets a slice itself, from the end, unless the sender is about to reach that.
+/// been idle for a moment gets a slice itself, from the start, unless the sender is about to reach that.
 const SHARED_COPY: usize = 2 << 20;
 const IDLE_MOMENT: Duration = Duration::from_nanos(500);
 const SLICE: usize = 64 << 10;
@@ -38,7 +38,7 @@ impl Send {
 }
 
 impl Pml {
-    /// Gets bytes of the oldest exposed message, from its end: all that are missing if its sender has gone quiet.
+    /// Gets bytes of the oldest exposed message, from its start: all that are missing if its sender has gone quiet.
     pub(crate) fn get_missing(&mut self) {
         let State { receives, exposed, quiet_since, errands, clock, .. } = &mut self.state;
         let now = clock();
@@ -58,8 +58,8 @@ impl Pml {
         if let (Some((rail, key)), Some(start)) = (inflow.exposure, buffer.contiguous())
             && self.rails[rail].module.accepts(peer, &key)
         {
-            // The sender has one rail, so its own bytes fill the message from the front.
-            let offset = len - inflow.got - bytes;
+            // The sender has one rail, so its own bytes fill the message from the end.
+            let offset = inflow.got;
             let (token, part) = (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(offset), bytes));
             errands[token] = Errand::Get { receive: index, bytes };
             let module = &mut self.rails[rail].module;

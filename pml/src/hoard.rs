@@ -48,9 +48,10 @@ impl Hoard {
             (Some((rail, relay)), _) => Chunk::InPlace { rail, relay: relay.ending(bytes.len()) },
             // Short chunks would take far more memory than they are charged.
             (None, Some((at, Chunk::Copied(last))))
-                if bytes.len() < WORTHWHILE && at.wrapping_add(last.len()) == offset =>
+                if bytes.len().max(last.len()) < WORTHWHILE && offset.wrapping_add(bytes.len()) == *at =>
             {
-                last.extend_from_slice(bytes);
+                last.splice(..0, bytes.iter().copied());
+                *at = offset;
                 return false;
             }
             // SAFETY: the bytes are a fragment's.

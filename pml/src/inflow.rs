@@ -47,7 +47,7 @@ impl State {
         // The other fields were blank again when the record's last message ended.
         (inflow.received, inflow.sequence, inflow.send) = (0, start.matching.sequence, start.send);
         (inflow.flags, inflow.exposure, inflow.got) = (flags, exposure, 0);
-        self.endpoints.get(peer).assembly = (handle, 0);
+        self.endpoints.get(peer).assembly = (handle, arrival.len);
         if posted.is_some() {
             if receive.marks != Marks::NONE {
                 self.marked_match(index);

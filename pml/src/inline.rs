@@ -108,7 +108,7 @@ impl Pml {
             } else {
                 Head::Piece(*next)
             };
-            let part = Part { buffer, sent, end: len, overlaps };
+            let part = Part { buffer, sent, allowed: len, overlaps };
             let Ok(carried) = part.send(rail, peer, head, Size::Max) else { break };
             if sent == 0 {
                 account.spend(len);
@@ -124,6 +124,6 @@ impl Pml {
 
 #[inline(never)]
 fn pack_and_send(rail: &mut Rail, peer: Peer, header: ShortHeader, buffer: Buffer) -> bool {
-    let whole = Part { buffer: &buffer, sent: 0, end: buffer.len(), overlaps: false };
+    let whole = Part { buffer: &buffer, sent: 0, allowed: buffer.len(), overlaps: false };
     whole.send(rail, peer, Head::Eager(bytemuck::cast(header)), Size::Eager).is_ok()
 }

@@ -1,4 +1,7 @@
 //! Cutting a message into fragments, and putting one on a rail behind its header.
+//!
+//! The last chunk leaves first. Programs go through their data forward, so its end is what the sender's caches still
+//! hold, and its start is what the receiver wants next.
 
 use limpid_btl::copy::LINE;
 use limpid_btl::{Peer, Purpose, Refusal};
@@ -6,6 +9,7 @@ use limpid_btl::{Peer, Purpose, Refusal};
 use crate::datatype::Buffer;
 use crate::endpoint::Endpoint;
 use crate::fallback::Size;
+use crate::pool::Handle;
 use crate::rail::Rail;
 use crate::wire::{self, Match, Sequence, Span, Start};
 
@@ -16,14 +20,15 @@ pub enum Head<'a> {
     /// With the key to an exposed buffer, or with nothing.
     Start(Start, &'a [u8]),
     Piece(Sequence),
-    Data(Span),
+    /// For that receive.
+    Data(Handle),
 }
 
-/// The bytes of `buffer` up to `end` may leave, and `sent` of them have.
+/// So many bytes of `buffer` are `allowed` to leave, and `sent` of them have.
 pub struct Part<'a> {
     pub buffer: &'a Buffer,
     pub sent: usize,
-    pub end: usize,
+    pub allowed: usize,
     /// The receiver is likely to be idle.
     pub overlaps: bool,
 }
@@ -39,12 +44,18 @@ impl Endpoint {
 }
 
 impl Part<'_> {
+    /// Where in the message the next `len` bytes to leave are.
+    #[inline(always)]
+    pub fn offset(&self, len: usize) -> usize {
+        self.buffer.len() - self.sent - len
+    }
+
     /// The payload for a fragment of at most `size` on `rail`, with a header of that many bytes.
     #[inline(always)]
     pub fn chunk(&self, rail: &Rail, size: Size, header: usize) -> usize {
         const FIRST: usize = 4 << 10;
-        let Self { buffer, sent, end, overlaps } = *self;
-        let (room, left) = (size.on(&rail.attributes) - header, end - sent);
+        let Self { buffer, sent, allowed, overlaps } = *self;
+        let (room, left) = (size.on(&rail.attributes) - header, allowed - sent);
         let mut most = if room >= LINE { room / LINE * LINE } else { room };
         // Where the ranks' processors do the copying, a short first chunk lets the receiver start early. Packing is
         // as slow as unpacking, so a packed message needs a short last chunk too.
@@ -56,7 +67,12 @@ impl Part<'_> {
             };
             most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
         }
-        if left <= room.min((most + most / 2).max(2 * FIRST)) { left } else { most }
+        if left <= room.min((most + most / 2).max(2 * FIRST)) {
+            return left;
+        }
+        // With the odd bytes gone, the other chunks start at whole lines of the message.
+        let odd = self.offset(most).wrapping_neg() % LINE;
+        if odd < most { most - odd } else { most }
     }
 
     /// Sends the next [`chunk`](Self::chunk), or all of an eager message. Returns the bytes that it carried.
@@ -68,20 +84,21 @@ impl Part<'_> {
             Head::Piece(_) => (wire::PIECE, size_of::<Sequence>()),
             Head::Data(_) => (wire::DATA, size_of::<Span>()),
         };
-        let carried = if kind == wire::EAGER { self.end } else { self.chunk(rail, size, header) };
+        let carried = if kind == wire::EAGER { self.allowed } else { self.chunk(rail, size, header) };
         let purpose = match kind {
             wire::DATA => Purpose::Bulk,
-            _ if self.sent + carried < self.end => Purpose::Followed,
+            _ if self.sent + carried < self.allowed => Purpose::Followed,
             _ => Purpose::Message,
         };
+        let offset = self.offset(carried);
         let (front, payload) = rail.module.allocate(peer, header + carried, purpose)?.split_at_mut(header);
         match head {
             Head::Eager(matching) => _ = wire::put(front, matching),
             Head::Start(start, key) => wire::put(front, start).copy_from_slice(key),
             Head::Piece(sequence) => _ = wire::put(front, sequence),
-            Head::Data(span) => _ = wire::put(front, span),
+            Head::Data(receive) => _ = wire::put(front, Span { receive, bytes: offset as u64 }),
         }
-        self.buffer.hand_over(self.sent, payload);
+        self.buffer.hand_over(offset, payload);
         rail.module.send(peer, kind);
         Ok(carried)
     }

@@ -40,31 +40,30 @@ impl Pml {
         let Send { peer, sent, receive, ref buffer, ref keys, ref mut attempt, ref mut transfers, .. } =
             *send;
         let (len, mut carried) = (buffer.len(), 0);
-        let header = Span { receive, bytes: sent as u64 };
-        let part = Part { buffer, sent, end: len, overlaps: true };
+        let part = Part { buffer, sent, allowed: len, overlaps: true };
         let offer = |rail: &mut Rail, _, size: Size| {
             let pipeline = rail.attributes.pipeline;
             let key = keys.iter().find(|key| rail.module.accepts(peer, key));
+            let key = key.filter(|_| sent >= pipeline.rdma_pipeline_send_length);
+            let is_able = key.is_some() || rail.attributes.abilities.send_in_place;
+            let Some(start) = buffer.contiguous().filter(|_| is_able && size == Size::Max) else {
+                return Some(part.send(rail, peer, Head::Data(receive), size).map(|bytes| carried = bytes));
+            };
+            carried = match key {
+                Some(_) => (len - sent).min(pipeline.rdma_pipeline_frag_size),
+                None => part.chunk(rail, size, size_of::<Span>()),
+            };
+            let offset = part.offset(carried);
+            let header = Span { receive, bytes: offset as u64 };
             let (transfer, errand) = match key {
-                Some(&key) if sent >= pipeline.rdma_pipeline_send_length => {
-                    let bytes = (len - sent).min(pipeline.rdma_pipeline_frag_size);
-                    (Transfer::Put { key, offset: sent }, Errand::Put { send: index, bytes })
-                }
-                _ => (
+                Some(&key) => (Transfer::Put { key, offset }, Errand::Put { send: index, bytes: carried }),
+                None => (
                     Transfer::Send { tag: wire::DATA, header: bytemuck::bytes_of(&header) },
                     Errand::Send { send: index },
                 ),
             };
-            let is_able = matches!(errand, Errand::Put { .. }) || rail.attributes.abilities.send_in_place;
-            let Some(start) = buffer.contiguous().filter(|_| is_able && size == Size::Max) else {
-                return Some(part.send(rail, peer, Head::Data(header), size).map(|bytes| carried = bytes));
-            };
-            carried = match errand {
-                Errand::Put { bytes, .. } => bytes,
-                _ => part.chunk(rail, size, size_of::<Span>()),
-            };
             let (token, bytes) =
-                (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(sent), carried));
+                (errands.take(), slice_from_raw_parts_mut(start.wrapping_add(offset), carried));
             errands[token] = errand;
             // SAFETY: the send does not end while it has transfers.
             let started = unsafe { rail.module.transfer(peer, transfer, bytes, Token(token.into())) };

@@ -176,7 +176,7 @@ pub struct Inflow {
     pub flags: u32,
     /// The rail and key under which the sender's buffer can be read.
     pub exposure: Option<(usize, RemoteKey)>,
-    /// Whether the receiver is reading there, and how many bytes at the end it has read.
+    /// Whether the receiver is reading there, and how many bytes at the start it has read.
     pub is_getting: bool,
     pub got: usize,
     /// It counts among the bytes that the rank has asked for.

@@ -267,7 +267,7 @@ impl Pml {
                     Head::Start(Start { matching, len: len as u64, send: handle, unasked, flags }, key)
                 }
             };
-            let part = Part { buffer, sent: *sent, end: *unasked, overlaps };
+            let part = Part { buffer, sent: *sent, allowed: *unasked, overlaps };
             Some(part.send(rail, peer, head, size).map(|bytes| carried = bytes))
         };
         let to = (&mut self.rails[..], &mut endpoint.route, peer);

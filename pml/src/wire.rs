@@ -12,9 +12,9 @@ use crate::{Arrival, Context, Envelope, Rank, Tag};
 
 /// [`Match`], then the whole payload.
 pub const EAGER: Kind = Kind::new(Framework::Pml, 0);
-/// [`Start`], a key if [`EXPOSED`], then the payload's first bytes.
+/// [`Start`], a key if [`EXPOSED`], then the payload's last bytes.
 pub const START: Kind = Kind::new(Framework::Pml, 1);
-/// A [`Sequence`], then more of the bytes that the last [`START`] promised.
+/// A [`Sequence`], then the bytes before those of the last piece or [`START`].
 pub const PIECE: Kind = Kind::new(Framework::Pml, 2);
 /// [`Cancel`].
 pub const CANCEL: Kind = Kind::new(Framework::Pml, 3);

@@ -50,7 +50,7 @@ crate::parameters! {
         max_send_size: usize = 65 << 10, Size(RESERVED_SIZE..=LONGEST_FRAGMENT);
         /// Shorter messages are sent, not put.
         min_rdma_pipeline_size: usize = 128 << 10, Size(0..=usize::MAX);
-        /// How much of a long message's head is sent, not put.
+        /// How much of a long message is sent before the rest is put.
         rdma_pipeline_send_length: usize = 0, Size(0..=usize::MAX);
         /// The size of one put.
         rdma_pipeline_frag_size: usize = 1 << 20, Size(1..=1 << 30);

@@ -111,11 +111,11 @@ impl Buffer {
         self.contiguous().filter(|_| len <= self.len)
     }
 
-    /// That range of the stream will be copied after the present one.
+    /// The `len` bytes before `offset` will be copied after the present chunk.
     #[inline]
     fn foresee(&self, offset: usize, len: usize) {
         if let Some(start) = self.contiguous().filter(|_| self.len > CACHED) {
-            foresee(start.wrapping_add(offset), len.min(self.len.saturating_sub(offset)));
+            foresee(start.wrapping_add(offset.saturating_sub(len)), len.min(offset));
         }
     }
 
@@ -137,7 +137,7 @@ impl Buffer {
             return self.pack(offset, into);
         };
         self.check(offset, into.len());
-        self.foresee(offset + into.len(), into.len());
+        self.foresee(offset, into.len());
         // SAFETY: the range is inside the stream, and the slice is ours to write.
         unsafe { hand_over(start.add(offset), into.as_mut_ptr(), into.len()) }
     }
@@ -178,7 +178,7 @@ impl Buffer {
     pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool, incoming: usize) {
         let len = from.len().min(self.len.saturating_sub(offset));
         let is_streamed = self.len > CACHED && incoming > STREAMED;
-        self.foresee(offset + len, if is_streamed { 0 } else { len });
+        self.foresee(offset, if is_streamed { 0 } else { len });
         let target = self.contiguous().filter(|_| len > 0).map(|start| start.wrapping_add(offset));
         // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
         unsafe {
