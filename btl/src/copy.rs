@@ -191,6 +191,17 @@ pub fn prefetch(byte: *const u8) {
     }
 }
 
+/// Starts to fetch a line for writing. It may not take one that this core has only read from the other cores.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn ask_to_own<T>(word: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect but on the caches, and a processor that lacks this one ignores it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, preserves_flags, readonly));
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{

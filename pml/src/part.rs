@@ -60,11 +60,8 @@ impl Part<'_> {
         // Where the ranks' processors do the copying, a short first chunk lets the receiver start early. Packing is
         // as slow as unpacking, so a packed message needs a short last chunk too.
         if overlaps && !rail.attributes.abilities.put {
-            let longest = if buffer.contiguous().is_some() {
-                (buffer.len() / 4).max(3 * FIRST)
-            } else {
-                buffer.len() / 8
-            };
+            let plain = buffer.contiguous().map_or(0, |_| (buffer.len() / 4).clamp(3 * FIRST, 8 * FIRST));
+            let longest = plain.max(buffer.len() / 8);
             most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
         }
         if left <= room.min((most + most / 2).max(2 * FIRST)) {

@@ -189,6 +189,7 @@ impl State {
         };
         let (mut expected, mut bytes, mut rest) = (endpoint.expected, 0, run.clone());
         let mut receives = receives.pool.records();
+        rest.expect(posted.len());
         for (pattern, index) in posted.oldest() {
             let Some((header, payload)) = rest.peek_express(wire::EAGER) else { break };
             let (matching, len): (Match, _) = (bytemuck::cast(header), payload.len());

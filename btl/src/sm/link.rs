@@ -12,7 +12,7 @@ use super::header::{Form, HEADER, Header, Receipt, Sequence};
 use super::relay::{self, Relay, Relays};
 use super::reply_slot::{self, ReplySlot};
 use super::run::Run;
-use crate::copy::{LINE, WORTHWHILE};
+use crate::copy::{LINE, WORTHWHILE, ask_to_own};
 use crate::free_list::{Fragment, FreeLists};
 use crate::node::{APART, Node};
 use crate::words::{Base, Words};
@@ -25,11 +25,13 @@ const LONGEST_RUN: u32 = 8 << 10;
 /// heels it would take each line away half written.
 const STREAM: u16 = 4;
 const HEAD_START: i32 = 400;
-/// Short records make a burst once they have filled this many bytes with no idle poll between them.
+/// Short records make a burst once they have filled this many bytes, or all that an idle poll has claimed.
 const BEFORE_BURST: u32 = 128;
 /// The most bytes of a fast box that are claimed ahead, in a burst and by an idle poll.
 const BURST_CLAIM: u32 = 2 << 10;
 const RESTING_CLAIM: u32 = 4 << 10;
+/// The reader's prefetching takes some claimed lines away, so each record asks again for the line this far ahead.
+const RECLAIMED: usize = 3 * LINE;
 
 /// A message that has its number and its place in the slot or the outbox, and lacks its bytes and its tag.
 #[derive(Clone, Copy, Default)]
@@ -190,7 +192,9 @@ impl Link {
 
     #[inline(always)]
     fn take_cleared(&mut self, base: Base, payload: usize) -> Option<usize> {
-        self.outbox.reserve_within(&base, payload, self.cleared)
+        let at = self.outbox.reserve_within(&base, payload, self.cleared)?;
+        ask_to_own(base.pointer(at + RECLAIMED));
+        Some(at)
     }
 
     /// Finds room for a record. A short one comes here only within a burst, for which lines are claimed ahead: the
@@ -214,14 +218,15 @@ impl Link {
         self.outbox.room(self.receipt.position())
     }
 
-    /// A rank with nothing to read claims lines for as much as it last wrote.
+    /// A rank with nothing to read claims lines for a little more than it last wrote.
     #[inline(never)]
     fn rest(&mut self, base: Base) {
         let position = self.outbox.position();
-        let ahead = position.wrapping_sub(std::mem::replace(&mut self.rested, position)).min(RESTING_CLAIM);
+        let written = position.wrapping_sub(std::mem::replace(&mut self.rested, position)).min(RESTING_CLAIM);
+        let ahead = written + written / 8;
         let room = self.room(base, ahead.max(BEFORE_BURST));
         self.outbox.claim(&base, room.min(ahead));
-        self.cleared = self.outbox.within_lap(room.min(BEFORE_BURST));
+        self.cleared = self.outbox.within_lap(room.min(ahead.max(BEFORE_BURST)));
     }
 
     /// Returns the fragments that the peer has read to their lists, and says whether it holds none now.

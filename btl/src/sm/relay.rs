@@ -48,11 +48,8 @@ struct Room {
 /// Those that this rank holds for one peer.
 #[derive(Default)]
 pub struct Relays {
-    /// The next to use is last.
+    /// In the order in which they came.
     held: Vec<Room>,
-    /// How many have come since one was taken. They are used first, in the order in which they came, so that
-    /// each chunk of an answer lies where that chunk of the question did.
-    fresh: usize,
     /// Whether the peer has sent long messages, so that relays would come back.
     pub would_return: bool,
     /// How many this rank has made, or tried to.
@@ -67,15 +64,16 @@ impl Relays {
 
     #[inline]
     pub fn keep(&mut self, relay: Relay) {
-        self.held.insert(self.held.len() - self.fresh, relay.room);
-        self.fresh += 1;
+        self.held.push(relay.room);
     }
 
-    /// The offset of room for `size` bytes.
+    /// The offset of room for `size` bytes. It is in the latest relay of those that brought most nearly as many, whose
+    /// lines this core is likeliest to hold.
     #[inline]
     pub fn take(&mut self, base: Base, size: usize) -> Option<usize> {
-        let Room { at, read } = self.held.pop_if(|_| SIZES.contains(&size))?;
-        self.fresh = 0;
+        let places = (0..self.held.len()).rev().filter(|_| SIZES.contains(&size));
+        let Room { at, read } =
+            self.held.remove(places.min_by_key(|&place| self.held[place].read.abs_diff(size))?);
         let written = size.next_multiple_of(LINE);
         if read > written {
             // SAFETY: the relay is this rank's, and mapped for writing.

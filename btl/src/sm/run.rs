@@ -5,15 +5,20 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::fast_box::record_size;
 use super::header::{HEADER, Header, Sequence};
-use crate::copy::{SHORT, WORTHWHILE};
+use crate::copy::{LINE, SHORT, WORTHWHILE, prefetch};
 use crate::words::{Base, Words};
 use crate::{ShortHeader, Tag, split};
+
+/// Further ahead, the reader would take lines that the writer has yet to fill.
+const AHEAD: usize = 4 * LINE;
 
 /// It ends at `end`, and at whatever is not a short record in its turn.
 #[derive(Clone)]
 pub struct Run {
     next: Base,
     end: usize,
+    /// Records are likely to come at least up to this address.
+    horizon: usize,
     pub(super) expected: Sequence,
 }
 
@@ -21,13 +26,28 @@ impl Run {
     /// The records that start in `range`.
     #[inline(always)]
     pub(super) fn new(base: Base, range: Range<usize>, expected: Sequence) -> Self {
-        Self { next: base.ahead(range.start), end: base.pointer(range.end).addr(), expected }
+        Self { next: base.ahead(range.start), end: base.pointer(range.end).addr(), horizon: 0, expected }
     }
 
     /// The offset of the first record that is left.
     #[inline(always)]
     pub(super) fn at(&self, base: Base) -> usize {
         self.next.pointer(0).addr() - base.pointer(0).addr()
+    }
+
+    /// So many more fragments are likely. Each one's place shows only in the one before, so their lines are asked for
+    /// ahead of need.
+    #[inline(always)]
+    pub fn expect(&mut self, fragments: usize) {
+        self.horizon = self.next.pointer(fragments * record_size(0) as usize).addr();
+        (LINE..AHEAD).step_by(LINE).for_each(|ahead| self.ask_for(ahead));
+    }
+
+    #[inline(always)]
+    fn ask_for(&self, ahead: usize) {
+        if self.next.pointer(ahead).addr() < self.horizon {
+            prefetch(self.next.pointer(ahead));
+        }
     }
 
     /// The header of the next record, or a blank one.
@@ -64,6 +84,7 @@ impl Run {
     fn pass(&mut self, len: usize) {
         self.expected.take();
         self.next = self.next.ahead(record_size(len) as usize);
+        self.ask_for(AHEAD);
     }
 
     /// Gives `deliver` each fragment until it breaks, as [`Sink::deliver`](crate::Sink::deliver) would get them.

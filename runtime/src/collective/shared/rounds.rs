@@ -7,6 +7,7 @@ use std::hint::spin_loop;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use limpid_btl::copy::ask_to_own;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::{APART, Board};
@@ -126,15 +127,5 @@ impl Board {
 
     pub async fn barrier(&mut self) {
         self.round(Kind::Barrier, Bytes::EMPTY).await;
-    }
-}
-
-/// Fetches a line for writing.
-#[inline(always)]
-fn ask_to_own<T>(word: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch has no effect but on the caches, and a processor that lacks this one ignores it.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, preserves_flags, readonly));
     }
 }
