@@ -249,7 +249,7 @@ pub trait Module: Send {
         unsafe { allocate_and_send(self, to, header, payload) }
     }
 
-    /// A quicker way for the shortest messages to a peer that the rail reaches, if it has one.
+    /// A quicker way for short messages to a peer that the rail reaches, if it has one.
     fn express(&mut self, _peer: Peer) -> Option<Express> {
         None
     }

@@ -29,7 +29,7 @@ impl Endpoint {
 }
 
 impl Pml {
-    /// The commonest case of [`send_inline`](Self::send_inline), which calls nothing.
+    /// The commonest case of [`send_inline`](Self::send_inline).
     #[inline(always)]
     pub(crate) fn send_express(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> bool {
         let (peer, len) = (outgoing.peer, buffer.len());

@@ -191,7 +191,7 @@ impl State {
         let mut receives = receives.pool.records();
         rest.expect(posted.len());
         for (pattern, index) in posted.oldest() {
-            let Some((header, payload)) = rest.peek_express(wire::EAGER) else { break };
+            let Some((header, payload)) = rest.peek_short(wire::EAGER) else { break };
             let (matching, len): (Match, _) = (bytemuck::cast(header), payload.len());
             let (arrival, receive) = (matching.arrival(from, len), receives.at(*index));
             if matching.sequence != expected || !pattern.accepts(&arrival.envelope) {
@@ -204,7 +204,7 @@ impl State {
             // SAFETY: the payload is short and has room there, and it is the one just seen.
             unsafe {
                 short(payload.as_ptr(), place, len);
-                rest.pass_express(len);
+                rest.pass_short(len);
             }
             expected.advance();
             bytes += len;

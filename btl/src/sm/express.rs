@@ -1,10 +1,10 @@
-//! A way to send the shortest messages to one peer with no call on the module.
+//! A way to write to one peer's fast box or reply slot with no call on the module.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::link::Link;
+use super::link::{Link, Record};
 use super::{SMALLEST_FAST_BOX, fast_box};
 use crate::copy::SHORT;
 use crate::words::Base;
@@ -55,24 +55,44 @@ impl DerefMut for OwnLink {
 }
 
 impl Express {
-    /// As [`Module::send_whole`](crate::Module::send_whole), if the payload is [`SHORT`] and its place is known
-    /// without a look at the peer's receipt.
+    /// As [`Module::send_whole`](crate::Module::send_whole), if the message needs no fragment.
     ///
     /// # Safety
     /// `payload` is valid for reads, and nothing else is using the module or this link.
     #[inline(always)]
     pub unsafe fn send(&self, tag: Tag, header: ShortHeader, payload: *const [u8]) -> bool {
         const { assert!(ShortHeader::SIZE + SHORT <= fast_box::longest_payload(SMALLEST_FAST_BOX)) };
+        // SAFETY: the caller's promise. Every fast box takes a short one.
+        unsafe {
+            payload.len() <= SHORT && self.send_in(Link::ready_record, tag, header, payload)
+                || self.send_slowly(tag, header, payload)
+        }
+    }
+
+    /// # Safety
+    /// As for [`send`](Self::send).
+    #[inline(never)]
+    unsafe fn send_slowly(&self, tag: Tag, header: ShortHeader, payload: *const [u8]) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.send_in(Link::record, tag, header, payload) }
+    }
+
+    /// # Safety
+    /// As for [`send`](Self::send), and a record that `find` gives has the size that it was asked for.
+    #[inline(always)]
+    unsafe fn send_in(
+        &self,
+        find: impl FnOnce(&mut Link, Base, usize) -> Option<Record>,
+        tag: Tag,
+        header: ShortHeader,
+        payload: *const [u8],
+    ) -> bool {
         // SAFETY: the caller's promise. The link's doorbell keeps the segment mapped.
         let (link, base) = (unsafe { &mut *self.link.get() }, self.base);
-        if payload.len() <= SHORT
-            && let Some(record) = link.ready_record(base, ShortHeader::SIZE + payload.len())
-        {
-            // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
-            unsafe { header.write_with(payload, base.pointer(record.bytes())) };
-            link.publish(base, record, tag);
-            return true;
-        }
-        false
+        let Some(record) = find(link, base, ShortHeader::SIZE + payload.len()) else { return false };
+        // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
+        unsafe { header.write_with(payload, base.pointer(record.bytes())) };
+        link.publish(base, record, tag);
+        true
     }
 }

@@ -168,7 +168,7 @@ impl Link {
     /// A record of `size` bytes, if they can go with no fragment.
     #[inline(always)]
     pub fn record(&mut self, base: Base, size: usize) -> Option<Record> {
-        if size > self.inline_limit && self.has_outbox() || self.relays.has_one_for(size) {
+        if size > self.inline_limit || self.relays.has_one_for(size) {
             return None;
         }
         self.ready_record(base, size)

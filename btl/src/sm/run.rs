@@ -56,9 +56,9 @@ impl Run {
         if self.next.pointer(0).addr() < self.end { Header(self.next.load(0, Acquire)) } else { Header(0) }
     }
 
-    /// The next fragment, if it has that tag and an [`Express`](crate::Express) could have sent it. It stays.
+    /// The next fragment, if it has that tag, and is a header and a [`SHORT`] payload. It stays.
     #[inline(always)]
-    pub fn peek_express(&self, tag: Tag) -> Option<(ShortHeader, &[u8])> {
+    pub fn peek_short(&self, tag: Tag) -> Option<(ShortHeader, &[u8])> {
         let header = self.header();
         if !header.is_inline_for(self.expected, tag) {
             return None;
@@ -74,9 +74,9 @@ impl Run {
     /// Passes the fragment just seen.
     ///
     /// # Safety
-    /// [`peek_express`](Self::peek_express) has given it, with a payload of that length.
+    /// [`peek_short`](Self::peek_short) has given it, with a payload of that length.
     #[inline(always)]
-    pub unsafe fn pass_express(&mut self, payload: usize) {
+    pub unsafe fn pass_short(&mut self, payload: usize) {
         self.pass(ShortHeader::SIZE + payload);
     }
 
