@@ -2,11 +2,13 @@
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
+use std::ptr::slice_from_raw_parts;
 use std::sync::Arc;
 
-use super::link::{Link, Record};
+use super::header::HEADER;
+use super::link::{Link, Record, SEVERAL_LINES};
 use super::{SMALLEST_FAST_BOX, fast_box};
-use crate::copy::SHORT;
+use crate::copy::{LINE, SHORT, hand_over};
 use crate::words::Base;
 use crate::{ShortHeader, Tag};
 
@@ -90,8 +92,19 @@ impl Express {
         // SAFETY: the caller's promise. The link's doorbell keeps the segment mapped.
         let (link, base) = (unsafe { &mut *self.link.get() }, self.base);
         let Some(record) = find(link, base, ShortHeader::SIZE + payload.len()) else { return false };
+        let (from, space) = (payload.cast::<u8>(), base.pointer(record.bytes()));
         // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
-        unsafe { header.write_with(payload, base.pointer(record.bytes())) };
+        unsafe {
+            if payload.len() > SEVERAL_LINES {
+                // The peer polls the first line, and would take it away again while the others are written.
+                const FIRST: usize = LINE - HEADER - ShortHeader::SIZE;
+                hand_over(from.add(FIRST), space.add(ShortHeader::SIZE + FIRST), payload.len() - FIRST);
+                header.write_with(slice_from_raw_parts(from, 0), space);
+                space.add(ShortHeader::SIZE).copy_from_nonoverlapping(from, FIRST);
+            } else {
+                header.write_with(payload, space);
+            }
+        }
         link.publish(base, record, tag);
         true
     }

@@ -12,7 +12,7 @@ use super::header::{Form, HEADER, Header, Receipt, Sequence};
 use super::relay::{self, Relay, Relays};
 use super::reply_slot::{self, ReplySlot};
 use super::run::Run;
-use crate::copy::{LINE, WORTHWHILE, ask_to_own};
+use crate::copy::{LINE, WORTHWHILE, ask_to_own, prefetch};
 use crate::free_list::{Fragment, FreeLists};
 use crate::node::{APART, Node};
 use crate::words::{Base, Words};
@@ -32,6 +32,11 @@ const BURST_CLAIM: u32 = 2 << 10;
 const RESTING_CLAIM: u32 = 4 << 10;
 /// The reader's prefetching takes some claimed lines away, so each record asks again for the line this far ahead.
 const RECLAIMED: usize = 3 * LINE;
+
+/// For a longer message it matters in which order the lines are written and read.
+pub const SEVERAL_LINES: usize = 3 * LINE;
+/// So much of such a message is on its way from the other core while the sink finds out where it goes.
+const FORESEEN: usize = 1 << 10;
 
 /// A message that has its number and its place in the slot or the outbox, and lacks its bytes and its tag.
 #[derive(Clone, Copy, Default)]
@@ -334,7 +339,7 @@ impl Link {
     #[inline(always)]
     fn deliver(&mut self, base: Base, header: Header, at: usize, sink: &mut dyn Sink) -> ControlFlow<()> {
         self.expected.take();
-        if !header.is(Form::Inline) || header.len() >= WORTHWHILE {
+        if !header.is(Form::Inline) || header.len() > SEVERAL_LINES {
             return self.deliver_long(base, header, at, sink);
         }
         // SAFETY: the sender leaves these bytes alone until a receipt covers them or this rank replies.
@@ -353,6 +358,7 @@ impl Link {
         let start = if inbox.is_some() { at + HEADER } else { base.load(at + HEADER, Relaxed) as usize };
         // SAFETY: the sender leaves these bytes alone until a receipt covers them or the relay comes back.
         let bytes = unsafe { base.bytes(start, header.len()) };
+        bytes.iter().take(FORESEEN).step_by(LINE).for_each(|byte| prefetch(byte));
         if header.is(Form::Relay) {
             let mut relay = Some(Relay::new(base, start, header.len()));
             let flow = sink.deliver_kept(self.peer, header.tag(), bytes, &mut relay);
@@ -360,6 +366,9 @@ impl Link {
             return flow;
         }
         let flow = sink.deliver(self.peer, header.tag(), bytes);
+        if inbox.is_some() && header.len() < WORTHWHILE {
+            return flow;
+        }
         self.relays.would_return |= relay::SIZES.contains(&header.len());
         if let Some(inbox) = inbox {
             // The sink has touched these lines.

@@ -95,12 +95,18 @@ pub(super) fn relay(next: Bytes, shared: Bytes, out: Bytes) {
 #[target_feature(enable = "avx")]
 unsafe fn relay_lines(next: Bytes, shared: Bytes, out: Bytes) {
     use std::arch::x86_64::{_mm256_loadu_si256, _mm256_storeu_si256};
-    for at in (0..shared.len()).step_by(LINE / 2) {
-        // SAFETY: the caller's promise, and the one made to `Bytes::new`.
-        unsafe {
-            let [next, shared, out] = [next, shared, out].map(|bytes| bytes.start().add(at).cast());
-            _mm256_storeu_si256(out, _mm256_loadu_si256(shared));
-            _mm256_storeu_si256(shared, _mm256_loadu_si256(next));
+    let line = |line: usize| {
+        for at in [line * LINE, line * LINE + LINE / 2] {
+            // SAFETY: the caller's promise, and the one made to `Bytes::new`.
+            unsafe {
+                let [next, shared, out] = [next, shared, out].map(|bytes| bytes.start().add(at).cast());
+                _mm256_storeu_si256(out, _mm256_loadu_si256(shared));
+                _mm256_storeu_si256(shared, _mm256_loadu_si256(next));
+            }
         }
-    }
+    };
+    // Two lanes keep more lines on their way from the other core.
+    let lines = shared.len() / LINE;
+    (0..lines / 2).for_each(|first| [first, first + lines / 2].into_iter().for_each(line));
+    (lines / 2 * 2..lines).for_each(line);
 }

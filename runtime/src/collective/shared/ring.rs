@@ -14,10 +14,8 @@ use crate::reduction::Kernel;
 const WEAVE: usize = 2 << 10;
 /// Each turn that streams ends with a fence.
 const STREAMED_WEAVE: usize = 16 << 10;
-/// The most of a share that goes round at a time.
+/// The most of a share that goes round at a time. It stays in the second-level cache.
 const SLOT: usize = 256 << 10;
-/// What a pair passes to and fro at a time. It stays in the second-level cache.
-const SHUTTLE: usize = 128 << 10;
 
 /// The bytes of a share that lie in a window.
 fn part_of(share: &Range<usize>, window: &Range<usize>) -> Range<usize> {
@@ -107,8 +105,8 @@ impl Board {
     /// A pair's allreduce. Each line that brings a result takes the next operand back, and so never travels empty.
     async fn shuttle(&mut self, Reduction { input, output, kernel }: Reduction<'_>, places: &[Range<usize>]) {
         let (me, other, longest) = (self.me, 1 - self.me, places[0].len().max(places[1].len()));
-        let mut windows = even_windows(longest, SHUTTLE, kernel.unit()).peekable();
-        let step = self.step(Layout::Alternate, 2, longest.min(SHUTTLE), usize::MAX);
+        let mut windows = even_windows(longest, SLOT, kernel.unit()).peekable();
+        let step = self.step(Layout::Alternate, 2, longest.min(SLOT), usize::MAX);
         let theirs =
             |window: Option<&Range<usize>>| window.map_or(0..0, |window| part_of(&places[other], window));
         let (mut away, mut phase) = (theirs(windows.peek()), 1);
