@@ -15,8 +15,11 @@ pub const LONGEST_PAYLOAD: usize = 64 - HEADER;
 /// phase only while their delays are nearly equal.
 const CYCLE: i32 = 8;
 /// What a look that came too soon adds, and what one that found its answer takes off.
-const LATER: i32 = 10;
+const LATER: i32 = 6;
 const SOONER: i32 = 1;
+/// One rank's delay makes the other's answer late, so two could drive each other up. Each so many looks in a row that
+/// find their answers add a step down.
+const STREAK: i32 = 16;
 /// Answers that take longer are not waited for, until some thousands of misses have worked off the debt.
 const LONGEST_DELAY: i32 = 800 * CYCLE;
 const GIVEN_UP: i32 = -8 * LONGEST_DELAY;
@@ -40,6 +43,8 @@ pub struct ReplySlot {
     /// Whether this rank has looked in vain since it wrote, and for how long it put off the first look.
     has_missed: bool,
     delay: i32,
+    /// The first looks in a row that have found an answer.
+    hits: i32,
 }
 
 impl ReplySlot {
@@ -71,8 +76,9 @@ impl ReplySlot {
     pub fn hold_back(&mut self, peers: usize, is_idle: impl FnOnce() -> bool) {
         if self.turn == Turn::Given {
             self.turn = Turn::Theirs;
+            self.hits = if self.has_missed { 0 } else { self.hits.saturating_add(1) };
             self.delay = match std::mem::take(&mut self.has_missed) {
-                false if self.delay > 0 => self.delay - SOONER,
+                false if self.delay > 0 => (self.delay - SOONER * (1 + self.hits / STREAK)).max(0),
                 false => self.delay,
                 true if self.delay * peers as i32 >= LONGEST_DELAY => GIVEN_UP,
                 true => self.delay + LATER,
