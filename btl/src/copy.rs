@@ -213,7 +213,7 @@ mod x86 {
     /// The shortest copies that ask ahead, and that run in lanes.
     const MIDDLING: usize = 2 << 10;
     const LONG: usize = 20 << 10;
-    const LANES: usize = 3;
+    const LANES: usize = 4;
 
     /// Only AMD has SSE4a.
     #[inline]
