@@ -6,7 +6,7 @@ use std::ptr::slice_from_raw_parts;
 use std::sync::Arc;
 
 use super::header::HEADER;
-use super::link::{Link, Record, SEVERAL_LINES};
+use super::link::{Link, SEVERAL_LINES};
 use super::{SMALLEST_FAST_BOX, fast_box};
 use crate::copy::{LINE, SHORT, hand_over};
 use crate::words::Base;
@@ -66,7 +66,7 @@ impl Express {
         const { assert!(ShortHeader::SIZE + SHORT <= fast_box::longest_payload(SMALLEST_FAST_BOX)) };
         // SAFETY: the caller's promise. Every fast box takes a short one.
         unsafe {
-            payload.len() <= SHORT && self.send_in(Link::ready_record, tag, header, payload)
+            payload.len() <= SHORT && self.send_in::<true>(tag, header, payload)
                 || self.send_slowly(tag, header, payload)
         }
     }
@@ -76,22 +76,23 @@ impl Express {
     #[inline(never)]
     unsafe fn send_slowly(&self, tag: Tag, header: ShortHeader, payload: *const [u8]) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.send_in(Link::record, tag, header, payload) }
+        unsafe { self.send_in::<false>(tag, header, payload) }
     }
 
     /// # Safety
-    /// As for [`send`](Self::send), and a record that `find` gives has the size that it was asked for.
+    /// As for [`send`](Self::send), and a payload that `IS_SHORT` is.
     #[inline(always)]
-    unsafe fn send_in(
+    unsafe fn send_in<const IS_SHORT: bool>(
         &self,
-        find: impl FnOnce(&mut Link, Base, usize) -> Option<Record>,
         tag: Tag,
         header: ShortHeader,
         payload: *const [u8],
     ) -> bool {
         // SAFETY: the caller's promise. The link's doorbell keeps the segment mapped.
         let (link, base) = (unsafe { &mut *self.link.get() }, self.base);
-        let Some(record) = find(link, base, ShortHeader::SIZE + payload.len()) else { return false };
+        let size = ShortHeader::SIZE + payload.len();
+        let record = if IS_SHORT { link.ready_record(base, size) } else { link.record(base, size) };
+        let Some(record) = record else { return false };
         let (from, space) = (payload.cast::<u8>(), base.pointer(record.bytes()));
         // SAFETY: the caller's promise, and the space is this rank's alone until it is published.
         unsafe {
