@@ -24,8 +24,15 @@ pub enum Handler {
     Foreign(ActiveHandler),
 }
 
-/// `Some` for bytes that need no touching, with the relay that they lie in, if any. See [`Sink::deliver_kept`].
-type Kept<'a> = Option<&'a Cell<Option<Relay>>>;
+/// Who writes next where a fragment's bytes lie.
+#[derive(Clone, Copy)]
+enum Owner<'a> {
+    /// So the bytes need touching. See [`Sink::deliver`].
+    Sender,
+    Receiver,
+    /// This rank, in a relay that a handler may take. See [`Sink::deliver_kept`].
+    Relay(&'a Cell<Option<Relay>>),
+}
 
 #[derive(Clone, Copy)]
 pub struct Fragment<'a> {
@@ -33,7 +40,7 @@ pub struct Fragment<'a> {
     rail: usize,
     probe: &'a RailProbe,
     bytes: &'a [u8],
-    kept: Kept<'a>,
+    owner: Owner<'a>,
 }
 
 pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
@@ -135,18 +142,21 @@ impl State {
     #[inline(always)]
     fn on_bytes(&mut self, receive: Handle, offset: usize, payload: Fragment<'_>) {
         let Some(index) = self.receives.moving(receive) else { return };
-        let (Receive { buffer, inflow, .. }, Fragment { bytes, rail, probe, kept, .. }) =
+        let (Receive { buffer, inflow, .. }, Fragment { bytes, rail, probe, owner, .. }) =
             (&mut self.receives.pool[index], payload);
         if inflow.is_stand_in {
             // A message that may yet be cancelled is copied, since a handler cannot give a relay back.
-            let offer = kept.filter(|_| inflow.flags & wire::WANTS_ACK == 0);
+            let offer = match owner {
+                Owner::Relay(relay) if inflow.flags & wire::WANTS_ACK == 0 => Some(relay),
+                _ => None,
+            };
             let relay = offer.and_then(Cell::get).map(|relay| (rail, relay));
             if inflow.hoard.keep(offset, bytes, relay, &mut self.spares) {
                 offer.map(Cell::take);
             }
         } else {
             // SAFETY: fragments lie in writable memory.
-            unsafe { buffer.take_chunk(offset, bytes, kept.is_some(), self.incoming.most) };
+            unsafe { buffer.take_chunk(offset, bytes, !matches!(owner, Owner::Sender), self.incoming.most) };
         }
         self.count_received(index, bytes.len(), probe);
     }
@@ -166,7 +176,7 @@ impl Sink for Arrivals<'_> {
         // The commonest case does without the table.
         match self.whole_in_turn(from, kind, bytes, |_| true) {
             Some((arrival, payload)) => satisfied(self.state.on_eager(arrival, payload, self.probe)),
-            None => self.deliver_in_order(from, kind, bytes, None),
+            None => self.deliver_in_order(from, kind, bytes, Owner::Sender),
         }
     }
 
@@ -177,7 +187,7 @@ impl Sink for Arrivals<'_> {
         bytes: &[u8],
         relay: &mut Option<Relay>,
     ) -> ControlFlow<()> {
-        self.deliver_in_order(from, kind, bytes, Some(Cell::from_mut(relay)))
+        self.deliver_in_order(from, kind, bytes, Owner::Relay(Cell::from_mut(relay)))
     }
 
     fn deliver_run(&mut self, from: Peer, run: &mut Run) -> ControlFlow<()> {
@@ -218,8 +228,14 @@ impl Arrivals<'_> {
     }
 
     #[inline(never)]
-    fn deliver_in_order(&mut self, from: Peer, kind: Kind, bytes: &[u8], kept: Kept<'_>) -> ControlFlow<()> {
-        let fragment = Fragment { from, rail: self.rail, probe: self.probe, bytes, kept };
+    fn deliver_in_order(
+        &mut self,
+        from: Peer,
+        kind: Kind,
+        bytes: &[u8],
+        owner: Owner<'_>,
+    ) -> ControlFlow<()> {
+        let fragment = Fragment { from, rail: self.rail, probe: self.probe, bytes, owner };
         match wire::split::<Sequence>(bytes).filter(|_| wire::is_sequenced(kind)) {
             None if kind == wire::BUNDLE => self.deliver_bundle(from, bytes),
             None => self.dispatch(kind, fragment),
@@ -276,7 +292,7 @@ impl Arrivals<'_> {
             let probes = self.state.probes.clone();
             self.dispatch(
                 kind,
-                Fragment { from, rail, probe: &probes[rail], bytes: &bytes, kept: Some(&Cell::default()) },
+                Fragment { from, rail, probe: &probes[rail], bytes: &bytes, owner: Owner::Receiver },
             );
             self.state.spares.give_back(bytes);
         }

@@ -121,7 +121,7 @@ impl Sink for Lookout<'_> {
         };
         (self.sighting, self.arrival) = (Sighting::Message, arrival);
         self.arrivals.probe.whole_received(payload.len());
-        fill(self.buffer, 0, payload);
+        fill(self.buffer, payload);
         self.arrivals.state.passed_through(from, payload.len());
         if self.pattern.source == Rank::ANY {
             self.arrivals.state.tell_matched(self.arrival.envelope.source);

@@ -1,7 +1,6 @@
 //! Keeping the messages that arrive before their receives.
 
 use limpid_btl::Peer;
-use limpid_btl::copy::{short_or, take_over};
 
 use crate::datatype::Buffer;
 use crate::endpoint::Control;
@@ -39,8 +38,8 @@ impl Message {
     #[inline(always)]
     pub fn unpack(&self, into: &Buffer) -> Arrival {
         match &self.body {
-            Body::Short(bytes) => fill(into, 0, &bytes[..self.arrival.len]),
-            Body::Stored(bytes) => fill(into, 0, bytes),
+            Body::Short(bytes) => fill(into, &bytes[..self.arrival.len]),
+            Body::Stored(bytes) => fill(into, bytes),
             Body::StandIn(_) => unreachable!("a stand-in is adopted"),
         }
         self.arrival
@@ -48,31 +47,20 @@ impl Message {
 }
 
 impl State {
+    /// Queues a whole message, whose payload `write` puts in the space that it is given.
     #[inline(always)]
-    pub(crate) fn store(&mut self, arrival: Arrival, payload: &[u8]) {
-        let len = payload.len();
-        let body = &mut self.keep(arrival, len).body;
-        if let (Body::Short(bytes), true) = (body, len <= INLINE) {
-            // SAFETY: the array has room for the payload.
-            return unsafe { short_or(take_over, payload.as_ptr(), bytes.as_mut_ptr(), len) };
+    pub(crate) fn store(&mut self, arrival: Arrival, write: impl FnOnce(&mut [u8])) {
+        match (&mut self.keep(arrival, arrival.len).body, arrival.len) {
+            (Body::Short(bytes), len @ ..=INLINE) => write(&mut bytes[..len]),
+            (_, len) => self.store_long(len, write),
         }
-        self.store_long(payload);
     }
 
     /// Gives the message last kept its payload.
     #[inline(never)]
-    fn store_long(&mut self, payload: &[u8]) {
-        // SAFETY: the payload is a fragment's.
-        self.messages[self.unexpected.last()].body = Body::Stored(unsafe { self.spares.take_over(payload) });
-    }
-
-    /// Queues a message from this rank.
-    pub(crate) fn store_own(&mut self, arrival: Arrival, buffer: &Buffer) {
-        if let (Body::Short(bytes), ..=INLINE) = (&mut self.keep(arrival, arrival.len).body, arrival.len) {
-            return buffer.pack(0, &mut bytes[..arrival.len]);
-        }
-        let mut bytes = self.spares.take(arrival.len);
-        buffer.pack(0, &mut bytes);
+    fn store_long(&mut self, len: usize, write: impl FnOnce(&mut [u8])) {
+        let mut bytes = self.spares.take(len);
+        write(&mut bytes);
         self.messages[self.unexpected.last()].body = Body::Stored(bytes);
     }
 

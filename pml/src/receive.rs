@@ -1,12 +1,12 @@
 //! Receives and probes.
 
-use limpid_btl::copy::short;
+use limpid_btl::copy::{short, short_or, take_over};
 use limpid_btl::{Peer, Run};
 use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
 use crate::message::Body;
-use crate::request::{Marks, Phase, Receive};
+use crate::request::{Marks, Phase};
 use crate::wire::Match;
 use crate::{Arrival, Envelope, Error, Pml, RequestId, State, wire};
 
@@ -15,17 +15,9 @@ use crate::{Arrival, Envelope, Error, Pml, RequestId, State, wire};
 pub struct MessageHandle(pub u32);
 
 #[inline(always)]
-pub(crate) fn fill(buffer: &Buffer, offset: usize, bytes: &[u8]) {
+pub(crate) fn fill(buffer: &Buffer, bytes: &[u8]) {
     // SAFETY: the bytes are a fragment's, or the PML's own copy of one.
-    unsafe { buffer.take_over(offset, bytes) };
-}
-
-impl Receive {
-    #[inline(always)]
-    fn complete(&mut self, arrival: Arrival, payload: &[u8]) {
-        (self.arrival, self.phase) = (arrival, Phase::Done);
-        fill(&self.buffer, 0, payload);
-    }
+    unsafe { buffer.take_over(0, bytes) };
 }
 
 impl Pml {
@@ -166,12 +158,21 @@ impl State {
     pub(crate) fn on_eager(&mut self, arrival: Arrival, payload: &[u8], probe: &RailProbe) -> bool {
         probe.whole_received(payload.len());
         let Some(index) = self.posted.take(&arrival.envelope) else {
-            self.store(arrival, payload);
+            self.store(
+                arrival,
+                #[inline(always)]
+                move |space| {
+                    assert_eq!(space.len(), payload.len());
+                    // SAFETY: the payload is a fragment's, and the space is as long.
+                    unsafe { short_or(take_over, payload.as_ptr(), space.as_mut_ptr(), space.len()) }
+                },
+            );
             return false;
         };
         let is_satisfied = self.awaited == RequestId::receive(index) || self.posted.len() == 0;
         let receive = &mut self.receives.pool[index];
-        receive.complete(arrival, payload);
+        (receive.arrival, receive.phase) = (arrival, Phase::Done);
+        fill(&receive.buffer, payload);
         if receive.marks != Marks::NONE {
             self.marked_match(index);
         }

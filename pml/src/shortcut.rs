@@ -28,7 +28,7 @@ impl Pml {
             }
         } else if mode == Mode::Standard && len < endpoint.route.eager_bound && endpoint.account.covers(len) {
             endpoint.account.spend(len);
-            state.store_own(arrival, buffer);
+            state.store(arrival, |space| buffer.pack(0, space));
         } else {
             return false;
         }
