@@ -179,3 +179,11 @@ def test_an_installation_can_be_moved_even_to_a_path_with_a_space(limpid, tmp_pa
     shutil.rmtree(moved / "lib")
     job = limpid.execute(moved / "bin/limpid", "run", program, check=False)
     assert job.status == 1 and "make install" in job.stderr
+
+
+def test_a_rank_of_another_version_ends_the_job_at_its_start(limpid, program):
+    # To rank 0, such a rank comes to the first fence without the record that it should have put.
+    stranger = "echo cmd=barrier_in >&$PMI_FD; exec sleep 300"
+    job = limpid.run(2, "bash", "-c", f'[ $PMI_RANK = 0 ] && exec "$0"; {stranger}', program, check=False)
+    assert job.status != 0
+    assert "rank 1 published no usable" in job.stderr and "the same version of Limpid" in job.stderr

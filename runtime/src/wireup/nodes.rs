@@ -11,7 +11,8 @@ use bytemuck::{Pod, Zeroable};
 use super::{Error, Wireup, random};
 use crate::parameters::{JobParameters, Values};
 
-const IDENTITY: &str = "node";
+/// Its number goes up whenever what ranks send each other changes, so that a job of unlike builds ends at its start.
+const IDENTITY: &str = "node2";
 const MAP: &str = "map";
 
 /// The job's layout, the same on every rank but for `leader_card`.
