@@ -19,7 +19,7 @@ use crate::{Arrival, Envelope, Replies, State};
 pub type ActiveHandler = Box<dyn FnMut(Peer, &[u8], &mut Replies) + Send>;
 
 pub enum Handler {
-    /// Returns `None` for a fragment that is too short.
+    /// Returns `None` for a malformed fragment.
     Own(fn(&mut State, Fragment<'_>) -> Option<()>),
     Foreign(ActiveHandler),
 }

@@ -6,6 +6,7 @@ use limpid_btl::{Peer, Relay};
 use crate::datatype::Buffer;
 use crate::pool::Spares;
 use crate::rail::Rail;
+use crate::receive::copy_out;
 
 /// What a stand-in keeps for the receive that will adopt it.
 #[derive(Default)]
@@ -54,8 +55,11 @@ impl Hoard {
                 *at = offset;
                 return false;
             }
-            // SAFETY: the bytes are a fragment's.
-            (None, _) => Chunk::Copied(unsafe { spares.take_over(bytes) }),
+            (None, _) => {
+                let mut copy = spares.take(bytes.len());
+                copy_out(bytes, &mut copy);
+                Chunk::Copied(copy)
+            }
         };
         self.chunks.push((offset, chunk));
         relay.is_some()

@@ -1,6 +1,6 @@
 //! Cutting a message into fragments, and putting one on a rail behind its header.
 //!
-//! The last chunk leaves first. Programs go through their data forward, so its end is what the sender's caches still
+//! A message leaves from its end. Programs go through their data forward, so its end is what the sender's caches still
 //! hold, and its start is what the receiver wants next.
 
 use limpid_btl::copy::LINE;

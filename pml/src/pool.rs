@@ -153,17 +153,6 @@ impl Spares {
         bytes
     }
 
-    /// A copy of a fragment's bytes.
-    ///
-    /// # Safety
-    /// They lie in writable memory.
-    pub unsafe fn take_over(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut copy = self.take(bytes.len());
-        // SAFETY: the caller's promise, and the vector is as long as the bytes.
-        unsafe { limpid_btl::copy::take_over(bytes.as_ptr(), copy.as_mut_ptr(), bytes.len()) };
-        copy
-    }
-
     pub fn give_back(&mut self, bytes: Vec<u8>) {
         let (class, capacity) = Self::class(bytes.capacity());
         if capacity == bytes.capacity() && capacity <= self.room {

@@ -1,6 +1,6 @@
 //! Receives and probes.
 
-use limpid_btl::copy::{short, short_or, take_over};
+use limpid_btl::copy::short;
 use limpid_btl::{Peer, Run};
 use limpid_telemetry::RailProbe;
 
@@ -18,6 +18,13 @@ pub struct MessageHandle(pub u32);
 pub(crate) fn fill(buffer: &Buffer, bytes: &[u8]) {
     // SAFETY: the bytes are a fragment's, or the PML's own copy of one.
     unsafe { buffer.take_over(0, bytes) };
+}
+
+/// As [`fill`], for space of the same length.
+#[inline(always)]
+pub(crate) fn copy_out(bytes: &[u8], space: &mut [u8]) {
+    // SAFETY: the buffer is the slice, and lasts no longer.
+    fill(&unsafe { Buffer::bytes(space.as_mut_ptr(), space.len()) }, bytes);
 }
 
 impl Pml {
@@ -161,11 +168,7 @@ impl State {
             self.store(
                 arrival,
                 #[inline(always)]
-                move |space| {
-                    assert_eq!(space.len(), payload.len());
-                    // SAFETY: the payload is a fragment's, and the space is as long.
-                    unsafe { short_or(take_over, payload.as_ptr(), space.as_mut_ptr(), space.len()) }
-                },
+                move |space| copy_out(payload, space),
             );
             return false;
         };

@@ -60,7 +60,8 @@ impl Express {
     /// As [`Module::send_whole`](crate::Module::send_whole), if the message needs no fragment.
     ///
     /// # Safety
-    /// `payload` is valid for reads, and nothing else is using the module or this link.
+    /// `payload` is valid for reads, and nothing else is using the module or this link. No fragment that the module
+    /// has allocated is still to be sent.
     #[inline(always)]
     pub unsafe fn send(&self, tag: Tag, header: ShortHeader, payload: *const [u8]) -> bool {
         const { assert!(ShortHeader::SIZE + SHORT <= fast_box::longest_payload(SMALLEST_FAST_BOX)) };

@@ -18,8 +18,9 @@ use crate::node::{APART, Node};
 use crate::words::{Base, Words};
 use crate::{Doorbell, Peer, Sink, Tag};
 
-/// Messages read from one fast box before the other boxes get their turn.
+/// After so many messages from one fast box, and the run that they end in, the other boxes get their turn.
 const BURST: u16 = 256;
+/// The most bytes of records that make one run.
 const LONGEST_RUN: u32 = 8 << 10;
 /// So many messages in one poll make a stream. Its reader gives the writer a head start of some cycles, since on its
 /// heels it would take each line away half written.

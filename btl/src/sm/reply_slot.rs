@@ -29,7 +29,7 @@ enum Turn {
     #[default]
     Closed,
     Mine,
-    /// The peer's, and this rank has not looked since it wrote.
+    /// The peer's, and this rank has yet to hold back after its write.
     Given,
     Theirs,
 }

@@ -105,8 +105,9 @@ impl Board {
     /// A pair's allreduce. Each line that brings a result takes the next operand back, and so never travels empty.
     async fn shuttle(&mut self, Reduction { input, output, kernel }: Reduction<'_>, places: &[Range<usize>]) {
         let (me, other, longest) = (self.me, 1 - self.me, places[0].len().max(places[1].len()));
-        let mut windows = even_windows(longest, SLOT, kernel.unit()).peekable();
-        let step = self.step(Layout::Alternate, 2, longest.min(SLOT), usize::MAX);
+        let most = SLOT.min(self.stage.half() / 2);
+        let mut windows = even_windows(longest, most, kernel.unit()).peekable();
+        let step = self.step(Layout::Alternate, 2, longest.min(most), usize::MAX);
         let theirs =
             |window: Option<&Range<usize>>| window.map_or(0..0, |window| part_of(&places[other], window));
         let (mut away, mut phase) = (theirs(windows.peek()), 1);
