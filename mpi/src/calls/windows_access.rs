@@ -26,6 +26,26 @@ fn perform(caller: Caller, action: Action<'_>, target: Target<'_>, win: &Win, re
     request.map_or(Ok(()), |request| request.set(started.into()))
 }
 
+/// A put if it `IS_PUT`, and otherwise a get, with no request.
+#[inline(always)]
+fn copy<const IS_PUT: bool>(
+    caller: Caller,
+    (address, count, datatype): (SendBuffer, Count, &Datatype),
+    target: Target<'_>,
+    win: &Win,
+) -> Result {
+    let Target(rank, displacement, target_count, target_datatype) = target;
+    if count == target_count
+        && std::ptr::eq(datatype, target_datatype)
+        && let Some(origin) = address.plain(count, datatype)
+        && win.copy_plain::<IS_PUT>(rank.into(), displacement, &origin)
+    {
+        return Ok(());
+    }
+    let origin = address.buffer(count, datatype)?;
+    perform(caller, if IS_PUT { Action::Put(&origin) } else { Action::Get(&origin) }, target, win, None)
+}
+
 /// With `MPI_NO_OP` the origin's arguments are ignored, and may be null.
 #[inline(never)]
 fn combine(
@@ -85,7 +105,7 @@ pub fn put(
     win: &Win,
 ) -> Result {
     let target = Target(target_rank, target_disp, target_count, target_datatype);
-    perform(caller, Action::Put(&origin_addr.buffer(origin_count, origin_datatype)?), target, win, None)
+    copy::<true>(caller, (origin_addr, origin_count, origin_datatype), target, win)
 }
 
 pub fn rput(
@@ -123,7 +143,7 @@ pub fn get(
     win: &Win,
 ) -> Result {
     let target = Target(target_rank, target_disp, target_count, target_datatype);
-    perform(caller, Action::Get(&origin_addr.buffer(origin_count, origin_datatype)?), target, win, None)
+    copy::<false>(caller, (origin_addr, origin_count, origin_datatype), target, win)
 }
 
 pub fn rget(

@@ -1,20 +1,16 @@
 //! Accumulates and atomic operations on memory that this process can address, whoever asked for them.
 
 use std::mem::MaybeUninit;
-use std::ptr::with_exposed_provenance_mut;
 
-use limpid_pml::Rank;
 use limpid_pml::datatype::{Buffer, Datatype, Predefined};
-use limpid_telemetry::{Access, Path};
 
 use super::control::Control;
-use super::{Flavor, Window};
 use crate::reduction::{Kernel, Op, OpError};
 
 /// The bytes that are combined under one hold of the lock, with and without packing them first. Both are multiples
 /// of every predefined type's size.
 const STAGED_STEP: usize = 16 * 480;
-const STEP: usize = 256 * 480;
+pub const STEP: usize = 256 * 480;
 
 /// The largest value that can be compared and swapped.
 pub const WIDEST: usize = 16;
@@ -27,45 +23,6 @@ type Range<'a> = (&'a Buffer, usize, usize);
 pub fn resolve(op: &Op, datatype: &Datatype) -> Result<Kernel, OpError> {
     static OCTET: Datatype = Datatype::UINT8_T;
     op.kernel(if datatype.element() == Some(Predefined::Byte) { &OCTET } else { datatype })
-}
-
-impl Window {
-    /// The commonest case of [`perform`](Self::perform) for an accumulate: arithmetic on a few adjacent numbers, of
-    /// one type in all three places, in a part that is mapped. Says whether that was the case; if not, it did nothing.
-    ///
-    /// # Safety
-    /// `operand`, and `result` if there is one, are valid for `len` bytes, which are whole elements with no padding.
-    #[inline(always)]
-    pub unsafe fn accumulate_plain(
-        &self,
-        (rank, displacement, len): (Rank, isize, usize),
-        (op, element): (&Op, Predefined),
-        operand: *const u8,
-        result: Option<*mut u8>,
-    ) -> bool {
-        let Some(part) = self.parts.get(rank.index()) else { return false };
-        let (Some(start), Some(control)) = (part.extent.address, part.control) else { return false };
-        let offset = (displacement as usize).saturating_mul(part.extent.unit);
-        let is_inside = (1..=STEP).contains(&len) && offset.saturating_add(len) <= part.extent.size;
-        if !is_inside || !self.may_access(part) || self.flavor == Flavor::Dynamic {
-            return false;
-        }
-        let Some(kernel) = op.arithmetic(element) else { return false };
-        let values = with_exposed_provenance_mut(start + offset);
-        control.atomically(
-            // SAFETY: the caller's promise, and the bytes were found to lie in the part.
-            #[inline(always)]
-            || unsafe {
-                if let Some(result) = result {
-                    Buffer::bytes(result, len).unpack_raw(0, values, len);
-                }
-                kernel.fold(operand, values, len);
-            },
-        );
-        let _one_writer = self.process().pml();
-        self.probe.accessed(Access::Accumulate, Path::Direct, len);
-        true
-    }
 }
 
 /// Combines the bytes of `target` with the front of the operand, if there is one, and leaves

@@ -15,6 +15,7 @@ mod flush;
 pub mod heap;
 mod origin;
 mod passive;
+mod plain;
 mod roster;
 mod segment;
 mod signal;
