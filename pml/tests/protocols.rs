@@ -8,7 +8,7 @@ use limpid_btl::node::{Node, Offer};
 use limpid_btl::parameter::Values;
 use limpid_btl::simulation::Network;
 use limpid_btl::{Attributes, COMPONENTS, Framework, Job, Module, Peer, Purpose, Refusal, Sink};
-use limpid_pml::datatype::Buffer;
+use limpid_pml::datatype::{Buffer, Datatype};
 use limpid_pml::*;
 use limpid_telemetry::Recorder;
 
@@ -63,6 +63,11 @@ impl Side {
     fn total(&self, metric: &str) -> u64 {
         self.recorder.total(metric, &[])
     }
+}
+
+/// Bytes that depend on their places, and on `number`.
+fn pattern(number: usize, len: usize) -> Vec<u8> {
+    (0..len).map(|at| ((number + at) % 251) as u8).collect()
 }
 
 fn simulated(values: &Values) -> (Network, Vec<Side>) {
@@ -191,7 +196,7 @@ fn a_receive_for_the_last_of_many_queued_sends_matches_and_the_budget_shrinks_ag
 #[test]
 fn a_receiver_gets_a_long_message_from_a_sender_that_is_away() {
     let mut sides = shared(2, &Values::default());
-    let message: Vec<u8> = (0..1_000_000).map(|at| (at % 251) as u8).collect();
+    let message = pattern(0, 1_000_000);
     let mut got = vec![0; message.len()];
     let (send, receive) = (sides[0].send(1, 0, &message), sides[1].receive(Tag(0), &mut got));
     finish(&mut sides[1..], 0, Some(receive));
@@ -205,7 +210,7 @@ fn a_receiver_gets_a_long_message_from_a_sender_that_is_away() {
 fn a_receiver_gets_messages_that_a_sender_who_is_away_had_no_credit_for() {
     let mut sides = shared(2, &Values::default());
     sides[0].pml.send_further_ahead(false, |_| true);
-    let messages: Vec<_> = (0..24).map(|byte| vec![byte; 200_000]).collect();
+    let messages: Vec<_> = (0..24).map(|number| pattern(number, 200_000)).collect();
     let sends: Vec<_> = messages.iter().map(|message| sides[0].send(1, 0, message)).collect();
     assert!(sides[0].total("limpid_pml_held_sends_total") > 0);
     for message in &messages {
@@ -220,11 +225,52 @@ fn a_receiver_gets_messages_that_a_sender_who_is_away_had_no_credit_for() {
 }
 
 #[test]
+fn a_run_of_short_messages_passes_receives_that_are_short_strided_or_detached() {
+    let mut sides = shared(2, &Values::default());
+    let every_other = Datatype::BYTE.vector(32, 1, 2).unwrap();
+    for round in 0..40 {
+        let messages: Vec<_> = (0..50).map(|number| pattern(round + number, 5 + number % 28)).collect();
+        let mut memory = vec![[0xff; 64]; messages.len()];
+        let mut receives = Vec::new();
+        for (number, memory) in memory.iter_mut().enumerate() {
+            let pattern = Envelope { context: Context(0), source: Rank(0), tag: Tag(number as u32) };
+            // SAFETY: the memory outlives the receives.
+            let buffer = unsafe {
+                match number % 11 {
+                    3 => Buffer::new(memory.as_mut_ptr(), 1, &every_other),
+                    kind => Buffer::bytes(memory.as_mut_ptr(), if kind == 6 { 4 } else { 64 }),
+                }
+            };
+            let receive = sides[1].pml.receive(pattern, buffer).unwrap();
+            if number % 11 == 9 { sides[1].pml.detach(receive) } else { receives.push((number, receive)) }
+        }
+        for (number, message) in messages.iter().enumerate() {
+            sides[0].send(1, number as u32, message).into_iter().for_each(|send| sides[0].pml.detach(send));
+        }
+        until(&mut sides, |sides| receives.iter().all(|&(_, receive)| sides[1].pml.has_ended(receive)));
+        for (number, receive) in receives {
+            let Some(Completion::Received { arrival, .. }) = sides[1].pml.finish(receive) else { panic!() };
+            assert_eq!((arrival.envelope.tag, arrival.len), (Tag(number as u32), messages[number].len()));
+        }
+        for (number, message) in messages.iter().enumerate() {
+            let (step, room) = (if number % 11 == 3 { 2 } else { 1 }, if number % 11 == 6 { 4 } else { 64 });
+            let mut expected = [0xff; 64];
+            expected[..room].iter_mut().step_by(step).zip(message).for_each(|(to, from)| *to = *from);
+            assert_eq!(memory[number], expected, "message {number}");
+        }
+    }
+    assert_eq!(
+        sides[1].total("limpid_btl_received_bytes_total"),
+        sides[0].total("limpid_btl_sent_bytes_total")
+    );
+}
+
+#[test]
 fn only_a_crowded_node_completes_a_long_send_before_its_match() {
     for is_crowded in [false, true] {
         let mut sides = shared(2, &Values::default());
         sides[0].pml.send_further_ahead(is_crowded, |_| true);
-        let (message, mut got) = (vec![7; 600_000], vec![0; 600_000]);
+        let (message, mut got) = (pattern(7, 600_001), vec![0; 600_001]);
         let send = sides[0].send(1, 0, &message);
         assert_eq!(send.is_none(), is_crowded);
         let receive = sides[1].receive(Tag(0), &mut got);

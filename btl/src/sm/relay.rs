@@ -82,3 +82,22 @@ impl Relays {
         Some(at)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_takes_the_latest_relay_of_the_nearest_size() {
+        let mut memory = vec![0_u64; 4 << 14];
+        // SAFETY: the relays lie inside the vector, which outlives them.
+        let base = unsafe { Base::new(memory.as_mut_ptr().cast()) };
+        let mut relays = Relays::default();
+        for (place, len) in [4 << 10, 32 << 10, 32 << 10, 8 << 10].into_iter().enumerate() {
+            relays.keep(Relay::new(base, place << 17, len));
+        }
+        let places = [100, 5 << 10, 30 << 10, 64 << 10, 64 << 10, 8 << 10];
+        let places = places.map(|size| relays.take(base, size).map(|at| at >> 17));
+        assert_eq!(places, [None, Some(0), Some(2), Some(1), Some(3), None]);
+    }
+}

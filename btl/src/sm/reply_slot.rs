@@ -113,6 +113,20 @@ mod tests {
     use crate::words::model::Model;
 
     #[test]
+    fn a_delay_that_has_grown_needless_is_soon_gone() {
+        let mut slot = ReplySlot::open(0, true);
+        let mut exchange = |has_missed| {
+            slot.give_up().unwrap();
+            slot.hold_back(1, || false);
+            slot.has_missed = has_missed;
+            slot.take_turn();
+            slot.delay
+        };
+        assert_eq!((0..1000).map(|_| exchange(true)).last(), Some(999 * LATER));
+        assert!((0..500).any(|_| exchange(false) == 0));
+    }
+
+    #[test]
     fn equal_messages_pass_in_turns() {
         fn play(memory: Model, starts: bool) {
             let mut slot = ReplySlot::open(0, starts);

@@ -7,15 +7,15 @@ use rand::{RngExt, SeedableRng};
 
 use super::{Bounds, Buffer, Constructor, Datatype, DatatypeError, MAX_DEPTH, Predefined};
 
-fn for_random_types(cases: u64, check: impl Fn(&mut SmallRng, &Datatype, &Model)) {
-    for seed in 0..cases {
+/// `check` says whether the type suited it, which most must.
+fn for_random_types(cases: u64, check: impl Fn(&mut SmallRng, &Datatype) -> bool) {
+    let is_checked = |&seed: &u64| {
+        println!("seed {seed}");
         let mut rng = SmallRng::seed_from_u64(seed);
         let datatype = random_type(&mut rng, 1 + seed as usize % 3);
-        if datatype.size() < 10_000 {
-            println!("seed {seed}");
-            check(&mut rng, &datatype, &Model::of(&datatype));
-        }
-    }
+        datatype.size() < 10_000 && check(&mut rng, &datatype)
+    };
+    assert!((0..cases).filter(is_checked).count() as u64 > cases * 3 / 4);
 }
 
 fn structure(members: &[(Datatype, isize)]) -> Datatype {
@@ -31,8 +31,8 @@ fn view(memory: &mut [u8], lower: isize, count: usize, datatype: &Datatype) -> B
 
 #[test]
 fn bounds_and_signatures_match_the_model() {
-    for_random_types(2000, |rng, datatype, model| {
-        let decoded = Datatype::decode(&datatype.encode()).unwrap();
+    for_random_types(2000, |rng, datatype| {
+        let (model, decoded) = (Model::of(datatype), Datatype::decode(&datatype.encode()).unwrap());
         for datatype in [datatype, &decoded] {
             assert_eq!((datatype.bounds(), datatype.true_bounds()), (model.bounds(), model.true_bounds()));
             let (mut primitives, mut bytes) = (Vec::new(), Vec::new());
@@ -46,18 +46,19 @@ fn bounds_and_signatures_match_the_model() {
         let bytes = sizes().take(count).sum();
         assert_eq!((datatype.primitives_in(bytes), datatype.bytes_in(count)), (Some(count), Some(bytes)));
         assert_eq!(datatype.primitives_in(bytes + 1), (sizes().nth(count) == Some(1)).then_some(count + 1));
+        true
     });
 }
 
 #[test]
 fn pieces_pack_and_unpack_in_any_order_as_the_model_does() {
-    for_random_types(1500, |rng, datatype, element| {
+    for_random_types(1500, |rng, datatype| {
         let count = rng.random_range(1..=(4000 / datatype.size().max(1)).clamp(1, 150));
         let mut model = Model::default();
-        model.append(element, count, 0);
+        model.append(&Model::of(datatype), count, 0);
         let span = model.true_bounds();
         if span.extent() > 1 << 20 {
-            return;
+            return false;
         }
         let places: Vec<_> = model.bytes().iter().map(|at| (at - span.lower) as usize).collect();
         let (mut source, mut expected) =
@@ -84,46 +85,39 @@ fn pieces_pack_and_unpack_in_any_order_as_the_model_does() {
         }
         copy.copy_from(&from);
         assert!(unpacked == expected && copied == expected);
+        true
     });
+}
+
+/// Unpacks and packs a vector that starts `shift` bytes into its memory.
+fn check_vector(count: usize, length: usize, stride: isize, shift: usize) {
+    let datatype = Datatype::BYTE.vector(count, length, stride).unwrap();
+    let span = datatype.true_bounds();
+    let stream: Vec<u8> = (0..count * length).map(|at| (at % 251 + 1) as u8).collect();
+    let mut memory = vec![0; shift + span.extent() as usize + stride.unsigned_abs()];
+    let (mut expected, mut packed) = (memory.clone(), vec![0; stream.len()]);
+    for (index, block) in stream.chunks(length).enumerate() {
+        let at = shift + (index as isize * stride - span.lower) as usize;
+        expected[at..][..length].copy_from_slice(block);
+    }
+    let buffer = view(&mut memory[shift..], span.lower, 1, &datatype);
+    buffer.unpack(0, &stream);
+    buffer.pack(0, &mut packed);
+    assert!(packed == stream && memory == expected, "{length} of every {stride}, at {shift}");
 }
 
 #[test]
 fn long_vectors_are_copied_exactly_at_every_alignment() {
-    const COUNT: usize = 1200;
-    for (length, stride, shift) in [(8, 32), (4, 16), (12, 64), (8, -32)]
-        .into_iter()
-        .flat_map(|(length, stride)| (0..64).map(move |shift| (length, stride, shift)))
-    {
-        let datatype = Datatype::BYTE.vector(COUNT, length, stride).unwrap();
-        let span = datatype.true_bounds();
-        let stream: Vec<u8> = (0..COUNT * length).map(|at| (at % 251 + 1) as u8).collect();
-        let mut memory = vec![0; shift + span.extent() as usize];
-        let (mut expected, mut packed) = (memory.clone(), vec![0; stream.len()]);
-        for (index, block) in stream.chunks(length).enumerate() {
-            let at = shift + (index as isize * stride - span.lower) as usize;
-            expected[at..][..length].copy_from_slice(block);
-        }
-        let buffer = view(&mut memory[shift..], span.lower, 1, &datatype);
-        buffer.unpack(0, &stream);
-        buffer.pack(0, &mut packed);
-        assert!(packed == stream && memory == expected, "{length} of every {stride}, at {shift}");
+    for (length, stride) in [(8, 32), (4, 16), (12, 64), (8, -32)] {
+        (0..64).for_each(|shift| check_vector(1200, length, stride, shift));
     }
 }
 
 #[test]
 fn vectors_of_every_block_length_leave_their_gaps_alone() {
-    for (length, stride) in
-        (1..140).flat_map(|length| [1, length, 3 * length].map(|gap| (length, length + gap)))
-    {
-        let datatype = Datatype::BYTE.vector(43, length, stride as isize).unwrap();
-        let stream: Vec<u8> = (0..43 * length).map(|at| (at % 251 + 1) as u8).collect();
-        let (mut memory, mut packed) = (vec![0; 43 * stride], vec![0; stream.len()]);
-        let buffer = view(&mut memory, 0, 1, &datatype);
-        buffer.unpack(0, &stream);
-        buffer.pack(0, &mut packed);
-        assert_eq!(packed, stream);
-        for (row, data) in memory.chunks(stride).zip(stream.chunks(length)) {
-            assert!(row[..length] == *data && row[length..].iter().all(|byte| *byte == 0));
+    for length in 1..140 {
+        for gap in [1, length, 3 * length] {
+            check_vector(43, length, (length + gap) as isize, 0);
         }
     }
 }
@@ -141,7 +135,7 @@ fn absolute_addresses_work_from_a_null_base() {
 }
 
 #[test]
-fn markers_prevail_over_data() {
+fn markers_set_the_bounds_and_are_no_elements() {
     // Example 4.9 of MPI 3.1.
     let marked = structure(&[(Datatype::LB, -3), (Datatype::INT, 0), (Datatype::UB, 6)]);
     assert_eq!(marked.contiguous(2).unwrap().bounds(), Bounds { lower: -3, upper: 15 });
@@ -166,21 +160,24 @@ fn nesting_is_bounded_and_the_deepest_type_is_usable() {
     assert_eq!(datatype.contiguous(1).err(), Some(DatatypeError::TooDeep));
     let datatype = Datatype::decode(&datatype.encode()).unwrap();
     let mut packed = vec![0; MAX_DEPTH + 1];
-    let mut memory = vec![1; 2 * MAX_DEPTH + 2];
+    let mut memory: Vec<_> = (0..2 * MAX_DEPTH + 2).map(|at| at as u8).collect();
     datatype.pack_external(&view(&mut memory, 0, 1, &datatype), &mut packed);
-    assert!(packed.iter().all(|byte| *byte == 1));
+    assert!(packed.into_iter().eq((0..=MAX_DEPTH).map(|depth| (2 * depth + depth % 2) as u8)));
 }
 
 #[test]
 fn a_garbled_encoding_is_refused_or_gives_a_valid_type() {
-    for_random_types(2000, |rng, datatype, _| {
+    for_random_types(2000, |rng, datatype| {
         let mut bytes = datatype.encode();
         let at = rng.random_range(0..bytes.len());
         assert!(Datatype::decode(&bytes[..at]).is_err());
         bytes.splice(at..=at, vec![rng.random(); rng.random_range(1..10)]);
         if let Ok(decoded) = Datatype::decode(&bytes) {
+            let again = Datatype::decode(&decoded.encode()).unwrap();
+            assert_eq!((again.size(), again.true_bounds()), (decoded.size(), decoded.true_bounds()));
             assert!(decoded.true_bounds().extent() >= 0);
         }
+        true
     });
 }
 

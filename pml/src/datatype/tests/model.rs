@@ -6,11 +6,12 @@ use rand::rngs::SmallRng;
 use crate::datatype::Constructor::*;
 use crate::datatype::{Bounds, Datatype, DistributedAxis, Distribution, Order, Predefined, SubarrayAxis};
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Model {
     pub entries: Vec<(Predefined, isize)>,
     /// Where each copy of a member began and ended, padding included.
     implied: Vec<(isize, isize)>,
+    /// The same for bounds that a type has set, which prevail.
     marks: Vec<(isize, isize)>,
 }
 
@@ -193,6 +194,7 @@ pub fn random_type(rng: &mut SmallRng, depth: usize) -> Datatype {
             let ranks = axes.iter().map(|axis| axis.processes).product();
             Darray { ranks, rank: rng.random_range(0..ranks), axes, order, old }
         }
+        // Only these mix types, so they come twice as often.
         _ => {
             let members =
                 (0..count).map(|at| if at % 2 == 0 { old.clone() } else { random_type(rng, depth / 2) });
