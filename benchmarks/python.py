@@ -43,8 +43,8 @@ CASES = {"latency": (latency, 2), "pickled": (pickled, 2), "allreduce": (allredu
 step, operations = CASES[sys.argv[1]]
 calls = 1
 elapsed(step, calls)
-while elapsed(step, calls) < 0.01:
+while elapsed(step, calls) < 0.02:
     calls *= 2
-seconds = statistics.median(elapsed(step, calls) for _ in range(5))
+seconds = statistics.median(elapsed(step, calls) for _ in range(7))
 if RANK == 0:
     print(f"{seconds / calls / operations * 1e6:.4g} us")
