@@ -56,6 +56,12 @@ impl Communicator {
                 let _span = self.count(summary);
                 self.scatter_now(call, turn, send, receive.as_ref(), root.index())
             }
+            Collective::Allreduce { send, receive, .. } if self.size() == 1 && !self.is_inter() => {
+                self.next_tag();
+                let _span = self.count(summary);
+                send.iter().for_each(|send| receive.copy_from(send));
+                Ok(())
+            }
             _ => self.run_any(call, collective),
         }
     }
