@@ -118,15 +118,13 @@ impl<'scope, B> Request<'scope, B> {
         keeper: impl FnOnce(request::Request, Option<Expected>) -> Keeper<'scope, B>,
         start: impl FnOnce(&mut B) -> Result<request::Request>,
     ) -> Result<Self> {
-        let (id, buffer) = (request::Request::DONE, MaybeUninit::new(buffer));
-        let mut request =
-            Self { session, id, expected, keeper: Keeper::Nobody, buffer, on_one_thread: PhantomData };
-        // SAFETY: the buffer is initialised.
-        request.id = session.call(|_| start(unsafe { request.buffer.assume_init_mut() }))?;
-        if request.id != id {
-            request.keeper = keeper(request.id, expected);
-        }
-        Ok(request)
+        let mut buffer = MaybeUninit::new(buffer);
+        // SAFETY: the buffer is initialised, and an operation that failed to start does not use it.
+        let id = unsafe {
+            session.call(|_| start(buffer.assume_init_mut())).inspect_err(|_| buffer.assume_init_drop())?
+        };
+        let keeper = if id == request::Request::DONE { Keeper::Nobody } else { keeper(id, expected) };
+        Ok(Self { session, id, expected, keeper, buffer, on_one_thread: PhantomData })
     }
 
     /// Waits for the end. The status means something only for a receive.
@@ -168,7 +166,7 @@ impl<'scope, B> Request<'scope, B> {
 }
 
 impl<B> Drop for Request<'_, B> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         match self.keeper {
             // SAFETY: the buffer is initialised, and no operation uses it.
@@ -176,11 +174,8 @@ impl<B> Drop for Request<'_, B> {
             // The buffer is a reference.
             Keeper::Scope(..) => {}
             Keeper::Session(hold) => {
-                if self.expected.is_some() {
-                    // Cancelling a receive sends nothing, so it cannot fail.
-                    let _ = self.session.call(|process| process.cancel(self.id));
-                }
-                self.session.adopt(self.id, hold(std::mem::replace(&mut self.buffer, MaybeUninit::uninit())));
+                let buffer = hold(std::mem::replace(&mut self.buffer, MaybeUninit::uninit()));
+                self.session.adopt(self.id, self.expected.is_some(), buffer);
             }
         }
     }

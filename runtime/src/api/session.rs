@@ -98,9 +98,13 @@ impl Session {
         self.process.abort(PANIC_STATUS, "panicked, which ends the job")
     }
 
-    /// Keeps `buffer` until `request` has ended.
-    pub fn adopt(&self, request: Request, buffer: Box<dyn Send>) {
-        // A request can outlive the job, and then nothing moves any more.
+    /// Keeps `buffer` until `request` has ended, and cancels that if it `is_receive`.
+    #[cold]
+    pub fn adopt(&self, request: Request, is_receive: bool, buffer: Box<dyn Send>) {
+        // A request can outlive the job, and then nothing moves any more. Nothing else fails here.
+        if is_receive {
+            let _ = self.call(|process| process.cancel(request));
+        }
         let _ = self.call(|process| Ok(process.progress()));
         let mut orphans = lock(&self.orphans);
         orphans.held.push((request, buffer));
