@@ -25,14 +25,14 @@ const LONGEST_RUN: u32 = 8 << 10;
 /// So many messages in one poll make a stream. Its reader gives the writer a head start of some cycles, since on its
 /// heels it would take each line away half written.
 const STREAM: u16 = 4;
-const HEAD_START: i32 = 400;
+const HEAD_START: i32 = 800;
 /// Short records make a burst once they have filled this many bytes, or all that an idle poll has claimed.
 const BEFORE_BURST: u32 = 128;
 /// The most bytes of a fast box that are claimed ahead, in a burst and by an idle poll.
 const BURST_CLAIM: u32 = 2 << 10;
 const RESTING_CLAIM: u32 = 4 << 10;
-/// The reader's prefetching takes some claimed lines away, so each record asks again for the line this far ahead.
-const RECLAIMED: usize = 3 * LINE;
+/// The reader's prefetching takes some claimed lines away, so each record asks again for those this far ahead.
+const RECLAIMED: [usize; 2] = [LINE, 3 * LINE];
 
 /// For a longer message it matters in which order the lines are written and read.
 pub const SEVERAL_LINES: usize = 3 * LINE;
@@ -199,7 +199,7 @@ impl Link {
     #[inline(always)]
     fn take_cleared(&mut self, base: Base, payload: usize) -> Option<usize> {
         let at = self.outbox.reserve_within(&base, payload, self.cleared)?;
-        ask_to_own(base.pointer(at + RECLAIMED));
+        RECLAIMED.into_iter().for_each(|ahead| ask_to_own(base.pointer(at + ahead)));
         Some(at)
     }
 

@@ -10,7 +10,7 @@ use crate::words::{Base, Words};
 use crate::{ShortHeader, Tag, split};
 
 /// Further ahead, the reader would take lines that the writer has yet to fill.
-const AHEAD: usize = 4 * LINE;
+const AHEAD: usize = 2 * LINE;
 
 /// It ends at `end`, and at whatever is not a short record in its turn.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Run {
     #[inline(always)]
     pub fn expect(&mut self, fragments: usize) {
         self.horizon = self.next.pointer(fragments * record_size(0) as usize).addr();
-        (LINE..AHEAD).step_by(LINE).for_each(|ahead| self.ask_for(ahead));
+        self.ask_for(LINE);
     }
 
     #[inline(always)]
