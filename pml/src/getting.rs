@@ -11,7 +11,10 @@ use crate::request::{Receive, Send};
 use crate::{Arrival, Pml, State};
 
 /// A receiver that has heard nothing for this long takes the sender to be away, and gets the bytes itself.
-pub const AWAY_AFTER: Duration = Duration::from_micros(100);
+const AWAY_AFTER: Duration = Duration::from_micros(100);
+/// On a crowded node a quiet sender is usually waiting for a core, and the kernel's copy would cost more of the cores'
+/// time than both ranks' own. For the same reason, ranks there share no copy.
+const CROWDED_AWAY_AFTER: Duration = Duration::from_millis(10);
 /// One core cannot read a message of this length from memory as fast as another core writes it. So a receiver that has
 /// been idle for a moment gets a slice itself, from the start, unless the sender is about to reach that.
 const SHARED_COPY: usize = 2 << 20;
@@ -21,9 +24,9 @@ const LEAST_LEFT: usize = 4 * SLICE;
 
 impl Send {
     /// Lets the receiver get bytes itself, should this rank not be there to send them, or be too slow.
-    pub(crate) fn expose(&mut self, rail: &mut Rail, index: usize) {
+    pub(crate) fn expose(&mut self, rail: &mut Rail, index: usize, is_crowded: bool) {
         let abilities = rail.attributes.abilities;
-        let needs_help = self.is_unattended || self.buffer.len() >= SHARED_COPY;
+        let needs_help = self.is_unattended || !is_crowded && self.buffer.len() >= SHARED_COPY;
         let is_useful = needs_help && abilities.get && !abilities.put && self.exposure.is_none();
         let Some(start) = self.buffer.contiguous().filter(|_| is_useful) else { return };
         let bytes = slice_from_raw_parts_mut(start, self.buffer.len());
@@ -37,10 +40,17 @@ impl Send {
     }
 }
 
+impl State {
+    pub(crate) fn away_after(&self) -> Duration {
+        if self.is_crowded { CROWDED_AWAY_AFTER } else { AWAY_AFTER }
+    }
+}
+
 impl Pml {
     /// Gets bytes of the oldest exposed message, from its start: all that are missing if its sender has gone quiet.
     pub(crate) fn get_missing(&mut self) {
-        let State { receives, exposed, quiet_since, errands, clock, .. } = &mut self.state;
+        let away_after = self.state.away_after();
+        let State { receives, exposed, quiet_since, errands, clock, is_crowded, .. } = &mut self.state;
         let now = clock();
         let quiet = now.saturating_sub(*quiet_since.get_or_insert(now));
         let Some(index) = exposed.front().and_then(|&first| receives.moving(first)) else {
@@ -50,7 +60,8 @@ impl Pml {
         let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } =
             receives.pool[index];
         let missing = len - inflow.received;
-        let (is_away, is_shared) = (quiet >= AWAY_AFTER, len >= SHARED_COPY && missing >= LEAST_LEFT);
+        let is_away = quiet >= away_after;
+        let is_shared = !*is_crowded && len >= SHARED_COPY && missing >= LEAST_LEFT;
         if inflow.is_getting || !(is_away || is_shared && quiet >= IDLE_MOMENT) {
             return;
         }

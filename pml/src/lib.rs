@@ -94,6 +94,8 @@ pub struct Pml {
 /// All that a handler may change. The rails are apart, since one of them is calling it.
 struct State {
     me: Peer,
+    /// The node has more ranks than cores.
+    is_crowded: bool,
     endpoints: endpoint::Endpoints,
     receives: request::Receives,
     posted: matching::Posted,
@@ -141,6 +143,7 @@ impl Pml {
         let most_stored = settings.unexpected_budget + (peers - 1).clamp(1, 8) * flow.window;
         let state = State {
             me,
+            is_crowded: false,
             endpoints: endpoint::Endpoints::new(peers, FIRST, flow.window),
             receives: Default::default(),
             posted: Default::default(),

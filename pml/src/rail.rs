@@ -47,6 +47,7 @@ impl Pml {
     /// On a node that `is_crowded`, an ACK costs changes of process, so more leaves of an unattended send that the
     /// ranks must copy. A blocking sender would run too far ahead, and fill the cache that it shares.
     pub fn send_further_ahead(&mut self, is_crowded: bool, is_free: impl Fn(&str) -> bool) {
+        self.state.is_crowded = is_crowded;
         let window = self.state.flow.window;
         for Rail { attributes, whole, .. } in
             self.rails.iter_mut().filter(|rail| is_free(rail.attributes.btl))

@@ -229,7 +229,7 @@ impl Pml {
 
     /// Sends the next ordered fragment of a send, and says whether a rail took it.
     pub(crate) fn advance_ordered(&mut self, index: u32) -> Result<bool, Fault> {
-        let State { sends, endpoints, flow, me, posted, .. } = &mut self.state;
+        let State { sends, endpoints, flow, me, posted, is_crowded, .. } = &mut self.state;
         let handle = sends.pool.handle(index);
         let send = &mut sends[index];
         let (peer, len, endpoint) = (send.peer, send.buffer.len(), endpoints.get(send.peer));
@@ -239,7 +239,7 @@ impl Pml {
         }
         let flags = if is_first && send.cargo == Cargo::Message {
             send.overlaps = endpoint.starts_lone(posted.len(), send.is_unattended);
-            send.plan(endpoint, &mut self.rails)
+            send.plan(endpoint, &mut self.rails, *is_crowded)
         } else {
             0
         };
@@ -342,7 +342,12 @@ impl Send {
     ///
     /// Nothing of a long message does if it follows unanswered ones: the receiver would have to store those bytes to
     /// get at the rest of the earlier message. Nor if it can be put, which spares a copy on each side.
-    fn plan(&mut self, Endpoint { route, account, unanswered, .. }: &Endpoint, rails: &mut [Rail]) -> u32 {
+    fn plan(
+        &mut self,
+        Endpoint { route, account, unanswered, .. }: &Endpoint,
+        rails: &mut [Rail],
+        is_crowded: bool,
+    ) -> u32 {
         let len = self.buffer.len();
         let unasked = route.unasked(len, self.is_unattended);
         let (has_credit, is_short) = (account.covers(unasked), unasked == len && !self.is_synchronous);
@@ -352,7 +357,7 @@ impl Send {
         if let [only] = route.rails[..]
             && len > self.unasked.max(route.rndv_eager_limit).max(route.eager_bound)
         {
-            self.expose(&mut rails[usize::from(only)], only.into());
+            self.expose(&mut rails[usize::from(only)], only.into(), is_crowded);
         }
         let flag = |holds: bool, flag| if holds { flag } else { 0 };
         flag(!is_short || !has_credit, wire::WANTS_ACK)
