@@ -156,7 +156,14 @@ impl State {
             }
         } else {
             // SAFETY: fragments lie in writable memory.
-            unsafe { buffer.take_chunk(offset, bytes, !matches!(owner, Owner::Sender), self.incoming.most) };
+            unsafe {
+                buffer.take_chunk(
+                    offset,
+                    bytes,
+                    !matches!(owner, Owner::Sender),
+                    self.incoming.is_flood(self.is_crowded),
+                )
+            };
         }
         self.count_received(index, bytes.len(), probe);
     }

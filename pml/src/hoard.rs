@@ -71,12 +71,12 @@ impl Hoard {
             match chunk {
                 Chunk::Copied(bytes) => {
                     // SAFETY: a vector lies in writable memory.
-                    unsafe { buffer.take_chunk(offset, &bytes, true, 0) };
+                    unsafe { buffer.take_chunk(offset, &bytes, true, false) };
                     spares.give_back(bytes);
                 }
                 Chunk::InPlace { rail, relay } => {
                     // SAFETY: the relay has not been given back, and its rail is open.
-                    unsafe { buffer.take_chunk(offset, relay.bytes(), true, 0) };
+                    unsafe { buffer.take_chunk(offset, relay.bytes(), true, false) };
                     rails[rail].module.take_back(peer, relay);
                 }
             }

@@ -14,10 +14,16 @@ use crate::{Arrival, State};
 pub struct Incoming {
     bytes: usize,
     /// The most bytes that they have had since there were none.
-    pub most: usize,
+    most: usize,
 }
 
 impl Incoming {
+    /// Whether they and their sources outgrow a rank's share of the last-level cache, which is less in a crowd.
+    #[inline]
+    pub fn is_flood(&self, is_crowded: bool) -> bool {
+        self.most > if is_crowded { 2 << 20 } else { 8 << 20 }
+    }
+
     fn add(&mut self, len: usize) {
         self.most = if self.bytes == 0 { len } else { self.most.max(self.bytes + len) };
         self.bytes += len;

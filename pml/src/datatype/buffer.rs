@@ -12,8 +12,6 @@ use super::{Datatype, Kind};
 
 /// A longer stream and its fragments together outgrow a core's own cache.
 const CACHED: usize = 512 << 10;
-/// More bytes than this, and their source, outgrow a rank's share of the last-level cache.
-const STREAMED: usize = 8 << 20;
 
 /// A caller's memory, seen as a stream of packed bytes that can be read or written at any offset.
 #[derive(Clone, Debug)]
@@ -169,15 +167,15 @@ impl Buffer {
         }
     }
 
-    /// As [`Self::take_over`], for one of several chunks. The fragment needs no touching if it `is_kept`. With this
-    /// stream, so many bytes are `incoming`.
+    /// As [`Self::take_over`], for one of several chunks. The fragment needs no touching if it `is_kept`. A long
+    /// stream is written past the caches if more is coming than they could hold, which `is_flood` says.
     ///
     /// # Safety
     /// As for [`Self::take_over`].
     #[inline]
-    pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool, incoming: usize) {
+    pub unsafe fn take_chunk(&self, offset: usize, from: &[u8], is_kept: bool, is_flood: bool) {
         let len = from.len().min(self.len.saturating_sub(offset));
-        let is_streamed = self.len > CACHED && incoming > STREAMED;
+        let is_streamed = self.len > CACHED && is_flood;
         self.foresee(offset, if is_streamed { 0 } else { len });
         let target = self.contiguous().filter(|_| len > 0).map(|start| start.wrapping_add(offset));
         // SAFETY: the range is inside the stream or empty, and the caller vouches for the slice.
