@@ -195,15 +195,18 @@ fn a_receive_for_the_last_of_many_queued_sends_matches_and_the_budget_shrinks_ag
 
 #[test]
 fn a_receiver_gets_a_long_message_from_a_sender_that_is_away() {
-    let mut sides = shared(2, &Values::default());
-    let message = pattern(0, 1_000_000);
-    let mut got = vec![0; message.len()];
-    let (send, receive) = (sides[0].send(1, 0, &message), sides[1].receive(Tag(0), &mut got));
-    finish(&mut sides[1..], 0, Some(receive));
-    assert!(got == message);
-    finish(&mut sides, 0, send);
-    assert_eq!(sides[0].total("limpid_btl_sent_bytes_total"), 1_000_000);
-    assert_eq!(sides[1].total("limpid_btl_received_bytes_total"), 1_000_000);
+    for is_crowded in [false, true] {
+        let mut sides = shared(2, &Values::default());
+        sides.iter_mut().for_each(|side| side.pml.send_further_ahead(is_crowded, |_| true));
+        let message = pattern(0, 1_000_000);
+        let mut got = vec![0; message.len()];
+        let (send, receive) = (sides[0].send(1, 0, &message), sides[1].receive(Tag(0), &mut got));
+        finish(&mut sides[1..], 0, Some(receive));
+        assert!(got == message);
+        finish(&mut sides, 0, send);
+        assert_eq!(sides[0].total("limpid_btl_sent_bytes_total"), 1_000_000);
+        assert_eq!(sides[1].total("limpid_btl_received_bytes_total"), 1_000_000);
+    }
 }
 
 #[test]
