@@ -26,9 +26,7 @@ impl Communicator {
         self.progress_now_and_then();
         let summary = collective.summary();
         if collective.is_empty() && !self.is_inter() {
-            self.next_tag();
-            self.count(summary);
-            return Ok(());
+            return self.run_alone(summary, || ());
         }
         match &collective {
             Collective::Barrier if let Some(turn) = self.seated() => self.sit(call, turn, summary, None),
@@ -57,13 +55,20 @@ impl Communicator {
                 self.scatter_now(call, turn, send, receive.as_ref(), root.index())
             }
             Collective::Allreduce { send, receive, .. } if self.size() == 1 && !self.is_inter() => {
-                self.next_tag();
-                let _span = self.count(summary);
-                send.iter().for_each(|send| receive.copy_from(send));
-                Ok(())
+                self.run_alone(summary, || send.iter().for_each(|send| receive.copy_from(send)))
             }
             _ => self.run_any(call, collective),
         }
+    }
+
+    /// Runs a collective for which this rank needs no other.
+    #[inline(always)]
+    fn run_alone(&self, summary: (Kind, usize), work: impl FnOnce()) -> Result<()> {
+        self.next_tag();
+        self.process.end_burst();
+        let _span = self.count(summary);
+        work();
+        Ok(())
     }
 
     /// Runs a non-blocking collective to its end if that takes no wait, which saves it a task.

@@ -150,13 +150,16 @@ impl Window {
     /// The operation has been carried out without a message.
     #[inline(always)]
     pub(super) fn count(&self, operation: &Operation<'_>, path: Path, len: usize) {
-        {
-            let _one_writer = self.process().pml();
-            self.probe.accessed(operation.action.access(), path, len);
-        }
+        self.count_access(operation.action.access(), path, len);
         if operation.wants_request {
             self.serve_others(Some(operation.rank));
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_access(&self, access: Access, path: Path, len: usize) {
+        let _one_writer = self.process().pml();
+        self.probe.accessed(access, path, len);
     }
 
     #[inline(always)]

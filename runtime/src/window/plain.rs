@@ -28,12 +28,6 @@ impl Window {
             .then(|| (with_exposed_provenance_mut(start + offset), control))
     }
 
-    #[inline(always)]
-    fn count_plain(&self, access: Access, len: usize) {
-        let _one_writer = self.process().pml();
-        self.probe.accessed(access, Path::Direct, len);
-    }
-
     /// A put from `origin` if it `IS_PUT`, and otherwise a get. It is for as many bytes as that has.
     #[inline(always)]
     pub fn copy_plain<const IS_PUT: bool>(&self, rank: Rank, displacement: isize, origin: &Buffer) -> bool {
@@ -41,7 +35,7 @@ impl Window {
         let Some((start, _)) = self.find_plain((rank, displacement, len)) else { return false };
         // SAFETY: the bytes were found to lie in the part.
         unsafe { if IS_PUT { origin.pack_raw(0, start, len) } else { origin.unpack_raw(0, start, len) } };
-        self.count_plain(if IS_PUT { Access::Put } else { Access::Get }, len);
+        self.count_access(if IS_PUT { Access::Put } else { Access::Get }, Path::Direct, len);
         true
     }
 
@@ -69,7 +63,7 @@ impl Window {
                 kernel.fold(operand, values, len);
             },
         );
-        self.count_plain(Access::Accumulate, len);
+        self.count_access(Access::Accumulate, Path::Direct, len);
         true
     }
 }
