@@ -182,8 +182,11 @@ def test_an_installation_can_be_moved_even_to_a_path_with_a_space(limpid, tmp_pa
 
 
 def test_a_rank_of_another_version_ends_the_job_at_its_start(limpid, program):
-    # To rank 0, such a rank comes to the first fence without the record that it should have put.
-    stranger = "echo cmd=barrier_in >&$PMI_FD; exec sleep 300"
+    # What a rank of 0.2.0 says up to its first fence.
+    put = f"cmd=put kvsname=${{name##*=}} key=limpid-node-1-0 value=.{'A' * 400}"
+    stranger = f"""ask() {{ echo "$1" >&$PMI_FD; read -r answer <&$PMI_FD; }}
+        ask "cmd=init pmi_version=1 pmi_subversion=1"; ask cmd=get_my_kvsname; name=$answer
+        ask "{put}"; ask cmd=barrier_in; exec sleep 300"""
     job = limpid.run(2, "bash", "-c", f'[ $PMI_RANK = 0 ] && exec "$0"; {stranger}', program, check=False)
     assert job.status != 0
     assert "rank 1 published no usable" in job.stderr and "the same version of Limpid" in job.stderr
