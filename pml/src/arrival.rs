@@ -141,6 +141,7 @@ impl State {
     /// Bytes for a receive that has meanwhile got them itself are dropped.
     #[inline(always)]
     fn on_bytes(&mut self, receive: Handle, offset: usize, payload: Fragment<'_>) {
+        self.endpoints.get(payload.from).quiet_since = None;
         let Some(index) = self.receives.moving(receive) else { return };
         let (Receive { buffer, inflow, .. }, Fragment { bytes, rail, probe, owner, .. }) =
             (&mut self.receives.pool[index], payload);

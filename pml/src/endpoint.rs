@@ -1,6 +1,7 @@
 //! All that the PML keeps about one peer. It is made at the first traffic with that peer.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use hashbrown::HashMap;
 use limpid_btl::{Peer, Tag as Kind};
@@ -132,6 +133,8 @@ pub struct Endpoint {
     pub gap: Option<Gap>,
     /// The receive that pieces belong to, and the offset at which the next one ends.
     pub assembly: (Handle, usize),
+    /// When a receive that could get its bytes itself first found no chunk from the peer, unless one has come since.
+    pub quiet_since: Option<Duration>,
 }
 
 pub struct Endpoints {

@@ -10,8 +10,8 @@ use crate::rendezvous::Errand;
 use crate::request::{Receive, Send};
 use crate::{Arrival, Pml, State};
 
-/// A receiver that has heard nothing for this long takes the sender to be away, and gets the bytes itself.
-const AWAY_AFTER: Duration = Duration::from_micros(100);
+/// A receiver that has waited this long for a chunk takes the sender to be away, and gets the bytes itself.
+pub const AWAY_AFTER: Duration = Duration::from_micros(100);
 /// On a crowded node a quiet sender is usually waiting for a core, and the kernel's copy would cost more of the cores'
 /// time than both ranks' own. For the same reason, ranks there share no copy.
 const CROWDED_AWAY_AFTER: Duration = Duration::from_millis(10);
@@ -40,19 +40,10 @@ impl Send {
     }
 }
 
-impl State {
-    pub(crate) fn away_after(&self) -> Duration {
-        if self.is_crowded { CROWDED_AWAY_AFTER } else { AWAY_AFTER }
-    }
-}
-
 impl Pml {
     /// Gets bytes of the oldest exposed message, from its start: all that are missing if its sender has gone quiet.
     pub(crate) fn get_missing(&mut self) {
-        let away_after = self.state.away_after();
-        let State { receives, exposed, quiet_since, errands, clock, is_crowded, .. } = &mut self.state;
-        let now = clock();
-        let quiet = now.saturating_sub(*quiet_since.get_or_insert(now));
+        let State { receives, exposed, endpoints, errands, clock, is_crowded, .. } = &mut self.state;
         let Some(index) = exposed.front().and_then(|&first| receives.moving(first)) else {
             exposed.pop_front();
             return;
@@ -60,7 +51,9 @@ impl Pml {
         let Receive { arrival: Arrival { peer, len, .. }, ref buffer, ref mut inflow, .. } =
             receives.pool[index];
         let missing = len - inflow.received;
-        let is_away = quiet >= away_after;
+        let now = clock();
+        let quiet = now.saturating_sub(*endpoints.get(peer).quiet_since.get_or_insert(now));
+        let is_away = quiet >= if *is_crowded { CROWDED_AWAY_AFTER } else { AWAY_AFTER };
         let is_shared = !*is_crowded && len >= SHARED_COPY && missing >= LEAST_LEFT;
         if inflow.is_getting || !(is_away || is_shared && quiet >= IDLE_MOMENT) {
             return;

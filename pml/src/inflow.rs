@@ -83,7 +83,6 @@ impl State {
     pub(crate) fn matched(&mut self, index: u32) {
         let receive = &self.receives.pool[index];
         if receive.inflow.exposure.is_some() && receive.buffer.plain_room(receive.arrival.len).is_some() {
-            self.quiet_since.take_if(|_| self.exposed.is_empty());
             self.exposed.push_back(self.receives.pool.handle(index));
         }
         self.acknowledge(index);
@@ -107,7 +106,6 @@ impl State {
 
     #[inline]
     pub(crate) fn count_received(&mut self, index: u32, bytes: usize, probe: &RailProbe) {
-        self.quiet_since = None;
         let receive = &mut self.receives.pool[index];
         let inflow = &mut receive.inflow;
         // Where the sender's bytes meet those that the receiver got, some come twice.

@@ -94,7 +94,7 @@ pub struct Pml {
 /// All that a handler may change. The rails are apart, since one of them is calling it.
 struct State {
     me: Peer,
-    /// The node has more ranks than cores.
+    /// Some host of the job has more ranks than cores.
     is_crowded: bool,
     endpoints: endpoint::Endpoints,
     receives: request::Receives,
@@ -112,9 +112,8 @@ struct State {
     flow: flow::Flow,
     sends: request::Sends,
     errands: Pool<rendezvous::Errand>,
-    /// Matched receives that could get their bytes themselves, and since when none has had any.
+    /// Matched receives that could get their bytes themselves.
     exposed: VecDeque<Handle>,
-    quiet_since: Option<Duration>,
     /// Registrations to end, with their rails.
     withdrawn: Vec<(usize, RemoteKey)>,
     replies: Replies,
@@ -158,7 +157,6 @@ impl Pml {
             sends: request::Sends::new(rails.len(), settings.request_cache_size),
             errands: Pool::default(),
             exposed: VecDeque::new(),
-            quiet_since: None,
             withdrawn: Vec::new(),
             replies: Replies::default(),
             attached: 0,

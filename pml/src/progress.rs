@@ -6,6 +6,7 @@ use limpid_btl::{Fault, Peer};
 
 use crate::arrival::Arrivals;
 use crate::flow::STALL_TICK;
+use crate::getting::AWAY_AFTER;
 use crate::{Pml, RequestId, State};
 
 impl Pml {
@@ -123,10 +124,7 @@ impl Pml {
 
     /// Makes the rails ring the doorbell, and returns how soon the rank must look again regardless.
     pub fn prepare_sleep(&mut self) -> Option<Duration> {
-        let own = [
-            (self.state.flow.could_grow(), STALL_TICK),
-            (!self.state.exposed.is_empty(), self.state.away_after()),
-        ];
+        let own = [(self.state.flow.could_grow(), STALL_TICK), (!self.state.exposed.is_empty(), AWAY_AFTER)];
         let own = own.into_iter().filter_map(|(applies, time)| applies.then_some(time));
         self.rails.iter_mut().filter_map(|rail| rail.module.prepare_sleep()).chain(own).min()
     }

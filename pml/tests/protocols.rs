@@ -228,6 +228,25 @@ fn a_receiver_gets_messages_that_a_sender_who_is_away_had_no_credit_for() {
 }
 
 #[test]
+fn a_receiver_waits_only_once_for_a_sender_that_is_away() {
+    let mut sides = shared(2, &Values::default());
+    sides.iter_mut().for_each(|side| side.pml.send_further_ahead(true, |_| true));
+    let (message, mut got) = (pattern(0, 1_000_000), vec![0; 1_000_000]);
+    let sends = [(); 4].map(|()| sides[0].send(1, 0, &message));
+    let polls = [(); 4].map(|()| {
+        let (receive, mut polls) = (sides[1].receive(Tag(0), &mut got), 0);
+        until(&mut sides[1..], |sides| {
+            polls += 1;
+            sides[0].pml.finish(receive).is_some()
+        });
+        polls
+    });
+    // The clock gains a millisecond with each poll in vain.
+    assert!(polls[0] > 10 && polls[1..].iter().all(|&polls| polls < 6), "{polls:?}");
+    sends.into_iter().for_each(|send| finish(&mut sides, 0, send));
+}
+
+#[test]
 fn a_run_of_short_messages_passes_receives_that_are_short_strided_or_detached() {
     let mut sides = shared(2, &Values::default());
     let every_other = Datatype::BYTE.vector(32, 1, 2).unwrap();
