@@ -68,7 +68,7 @@ impl Crowd {
         }
         if let Some(node) = &self.node
             && (node.ranks().iter().any(|&peer| node.doorbell(peer).is_armed())
-                || state.lacks_time(node, now)?)
+                || state.lacks_time(node, now) == Some(true))
         {
             return None;
         }
