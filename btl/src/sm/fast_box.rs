@@ -100,7 +100,7 @@ impl Cursor {
     }
 
     /// Writes to the lines in the next `bytes` of the room, so that records need not wait for them to be
-    /// fetched. A prefetch would not take them from another core.
+    /// fetched. Unlike a prefetch, that also takes those that both cores hold.
     pub fn claim(&self, words: &impl Words, bytes: u32) {
         let line_start = self.position() & !(LINE as u32 - 1);
         for line in 1..(self.position() - line_start + bytes) / LINE as u32 + 1 {
