@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 pub const LINE: usize = 64;
 pub const SHORT: usize = 32;
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 
 /// Shorter copies gain nothing from [`hand_over`] and [`take_over`].
 pub const WORTHWHILE: usize = 512;

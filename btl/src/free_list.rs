@@ -66,6 +66,12 @@ impl<T> FreeList<T> {
 
     #[inline]
     pub fn take(&mut self, peer: Peer) -> Result<Fragment<T>, Refusal> {
+        self.take_if(peer, |_| true)
+    }
+
+    /// The list counts as exhausted unless its next item `is_fit`.
+    #[inline]
+    pub fn take_if(&mut self, peer: Peer, is_fit: impl FnOnce(&T) -> bool) -> Result<Fragment<T>, Refusal> {
         let exhausted = Refusal::Exhausted(self.list);
         if !self.is_within_share(peer) {
             return Err(exhausted);
@@ -73,7 +79,7 @@ impl<T> FreeList<T> {
         if self.free.is_empty() {
             self.grow();
         }
-        let item = self.free.pop().ok_or(exhausted)?;
+        let item = self.free.pop_if(|item| is_fit(item)).ok_or(exhausted)?;
         self.held[peer.index()] += 1;
         self.probe.allocated();
         Ok(Fragment { item, list: self.list, peer })

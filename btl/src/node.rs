@@ -140,6 +140,12 @@ impl Node {
 
     /// Takes zeroed, reserved bytes from the arena for good.
     pub(crate) fn carve(&self, len: usize) -> io::Result<usize> {
+        let offset = self.set_aside(len)?;
+        self.reserve(offset, len).map(|()| offset)
+    }
+
+    /// As [`carve`](Self::carve), but each part must be reserved before its use.
+    pub(crate) fn set_aside(&self, len: usize) -> io::Result<usize> {
         let len = len.next_multiple_of(APART);
         let room = self.region.size() - self.arena;
         let fits = |used: u64| used as usize + len <= room;
@@ -147,12 +153,11 @@ impl Node {
         if !fits(used) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let offset = self.arena + used as usize;
-        if len > 0 {
-            self.backing.reserve(offset, len)?;
-            self.region.populate(offset, len);
-        }
-        Ok(offset)
+        Ok(self.arena + used as usize)
+    }
+
+    pub(crate) fn reserve(&self, offset: usize, len: usize) -> io::Result<()> {
+        self.backing.reserve(offset, len).map(|()| self.region.populate(offset, len))
     }
 
     pub(crate) fn exhausted(error: io::Error) -> Fault {

@@ -4,6 +4,7 @@ mod delay;
 mod express;
 mod fast_box;
 mod fifo;
+mod fragment;
 mod header;
 mod link;
 mod module;
@@ -16,6 +17,7 @@ pub use express::Express;
 pub use relay::Relay;
 pub use run::Run;
 
+use self::fragment::footprint;
 use crate::component::Opened;
 use crate::free_list::Limits;
 use crate::node::APART;
@@ -70,13 +72,13 @@ pub fn arena_share(values: &Values, ranks: usize) -> usize {
     const MOST_LOCAL_RANKS: usize = 4096;
     let settings = Settings::load(values);
     let peers = ranks.min(MOST_LOCAL_RANKS);
-    let pair = module::footprint(settings.eager_limit) + module::footprint(settings.max_send_size);
+    let pair = footprint(settings.eager_limit) + footprint(settings.max_send_size);
     let fast_box = APART + link::Link::fast_box_footprint(settings.fbox_size).next_multiple_of(APART);
     let limits = Limits::read(PREFIX, values);
     limits.free_list_max * pair
-        + relay::PAIRS.min(peers) * settings.relays(&limits) * module::footprint(*relay::SIZES.end())
+        + relay::PAIRS.min(peers) * settings.relays(&limits) * footprint(*relay::SIZES.end())
         + settings.fbox_max.min(peers) * fast_box
-        + peers * module::footprint(RESERVED_SIZE)
+        + peers * footprint(RESERVED_SIZE)
 }
 
 pub const COMPONENT: Component = Component {
@@ -88,6 +90,6 @@ pub const COMPONENT: Component = Component {
 
 fn open(values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Fault> {
     let Some(node) = &job.node else { return Ok(None) };
-    let module = module::Sm::new(job, node.clone(), Settings::load(values), &Limits::read(PREFIX, values))?;
+    let module = module::Sm::new(job, node.clone(), values)?;
     Ok(Some(Opened { address: Vec::new(), modules: vec![Box::new(module)] }))
 }

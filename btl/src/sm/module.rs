@@ -1,9 +1,4 @@
 //! Chooses a path for each message: the reply slot, the fast box, or a fragment.
-//!
-//! A fragment starts with a line that lets it travel through the FIFO:
-//! ```text
-//! 0 FIFO link   8 sender   16 header   24 offset of the bytes   64 room for the bytes
-//! ```
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,28 +7,17 @@ use std::time::Duration;
 use limpid_telemetry::{RailProbe, SmProbe};
 
 use super::express::OwnLink;
+use super::fragment::{QUEUED_HEADER, SENDER, Store, footprint, start_of};
 use super::header::{Form, HEADER, Header};
 use super::link::{Link, Record};
 use super::single_copy::SingleCopy;
-use super::{Settings, fifo, relay};
+use super::{PREFIX, Settings, fifo, relay};
 use crate::copy::LINE;
 use crate::free_list::{Fragment, FreeLists, Limits, Supply};
 use crate::node::{APART, Node};
+use crate::parameter::Values;
 use crate::words::{Base, Words};
 use crate::*;
-
-const SENDER: usize = 8;
-const QUEUED_HEADER: usize = 16;
-
-/// The bytes that a fragment for `size` occupies.
-pub const fn footprint(size: usize) -> usize {
-    (LINE + size).next_multiple_of(APART)
-}
-
-/// The offset of the fragment whose bytes are at `bytes`.
-const fn start_of(bytes: usize) -> usize {
-    bytes / LINE * LINE - LINE
-}
 
 /// What the last `allocate` handed out.
 #[derive(Clone, Copy)]
@@ -52,6 +36,7 @@ pub struct Sm {
     turn: usize,
     allocated: Path,
     lists: FreeLists<usize>,
+    store: Store,
     /// Peers that may hold fragments.
     holders: Vec<Peer>,
     arrivals: Vec<usize>,
@@ -70,7 +55,10 @@ pub struct Sm {
 }
 
 impl Sm {
-    pub fn new(job: &Job, node: Arc<Node>, settings: Settings, limits: &Limits) -> Result<Self, Fault> {
+    pub fn new(job: &Job, node: Arc<Node>, values: &Values) -> Result<Self, Fault> {
+        let (settings, limits) = (Settings::load(values), &Limits::read(PREFIX, values));
+        // Whoever sizes the lists wants their cost paid at the start.
+        let is_lavish = values.0.contains_key(&format!("{PREFIX}free_list_num"));
         let attributes = Attributes {
             btl: "sm",
             rail: "0".into(),
@@ -87,15 +75,10 @@ impl Sm {
         let reserved = node.ranks().len() * footprint(RESERVED_SIZE);
         let reserves = node.carve(reserved).map_err(Node::exhausted)?;
         probe.reserved(reserved);
+        let store = Store::new(node.clone(), probe.clone(), is_lavish);
         let supply = |size| -> Supply<usize> {
-            let (node, probe, each) = (node.clone(), probe.clone(), footprint(size));
-            Box::new(move |count| match node.carve(count * each) {
-                Ok(start) if count > 0 => {
-                    probe.reserved(count * each);
-                    (0..count).rev().map(|index| start + index * each).collect()
-                }
-                _ => Vec::new(),
-            })
+            let store = store.clone();
+            Box::new(move |count| store.make(count, size))
         };
         Ok(Self {
             base: node.base(),
@@ -105,6 +88,7 @@ impl Sm {
             turn: 0,
             allocated: Path::Inline(Record::default()),
             lists: FreeLists::new(job, &attributes, limits, supply),
+            store,
             holders: Vec::new(),
             arrivals: Vec::new(),
             single_copy: SingleCopy::new(settings.single_copy),
@@ -140,8 +124,10 @@ impl Sm {
 
     #[inline]
     fn allocate_fragment(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<usize, Refusal> {
-        let base = self.base;
-        let (room, form) = match self.link(peer).relays.take(base, size) {
+        let (base, store) = (self.base, &self.store);
+        let fits = |room: usize| store.fit(base, room - LINE, size);
+        let relay = self.links[peer.index()].as_mut().and_then(|link| link.relays.take(base, size, fits));
+        let (room, form) = match relay {
             Some(room) => (room, Form::Relay),
             None => (self.take_fragment(peer, size, purpose)? + LINE, Form::Elsewhere),
         };
@@ -154,17 +140,14 @@ impl Sm {
     /// Doubles the relays that this rank has made for the peer, as far as the limits allow.
     #[cold]
     fn make_relays(&mut self, peer: Peer) {
-        let (made, each) = (self.link(peer).relays.made, footprint(*relay::SIZES.end()));
+        let made = self.link(peer).relays.made;
         let count = made.clamp(1, self.relays - made);
         self.link(peer).relays.made += count;
-        if count <= self.spare_relays
-            && let Ok(start) = self.node.carve(count * each)
-        {
-            self.spare_relays -= count;
-            self.probe.reserved(count * each);
-            (0..count).for_each(|index| {
-                self.take_back(peer, Relay::new(self.base, start + index * each + LINE, 0))
-            });
+        if let Some(left) = self.spare_relays.checked_sub(count) {
+            self.spare_relays = left;
+            for fragment in self.store.make(count, *relay::SIZES.end()) {
+                self.take_back(peer, Relay::new(self.base, fragment + LINE, 0));
+            }
         }
     }
 
@@ -194,7 +177,7 @@ impl Sm {
         if list.held_by(peer) >= depth {
             return Err(Refusal::Busy);
         }
-        let taken = list.take(peer);
+        let taken = list.take_if(peer, |&fragment| self.store.fit(self.base, fragment, size));
         let link = self.link(peer);
         let (sequence, held_nothing) = (link.sent, link.holds_nothing());
         let may_reserve = if purpose == Purpose::Control { link.in_reserve.is_none() } else { held_nothing };

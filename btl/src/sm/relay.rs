@@ -68,12 +68,12 @@ impl Relays {
     }
 
     /// The offset of room for `size` bytes. It is in the latest relay of those that brought most nearly as many, whose
-    /// lines this core is likeliest to hold.
+    /// lines this core is likeliest to hold. There is none unless that room `fits`.
     #[inline]
-    pub fn take(&mut self, base: Base, size: usize) -> Option<usize> {
+    pub fn take(&mut self, base: Base, size: usize, fits: impl FnOnce(usize) -> bool) -> Option<usize> {
         let places = (0..self.held.len()).rev().filter(|_| SIZES.contains(&size));
-        let Room { at, read } =
-            self.held.remove(places.min_by_key(|&place| self.held[place].read.abs_diff(size))?);
+        let place = places.min_by_key(|&place| self.held[place].read.abs_diff(size))?;
+        let Room { at, read } = fits(self.held[place].at).then(|| self.held.remove(place))?;
         let written = size.next_multiple_of(LINE);
         if read > written {
             // SAFETY: the relay is this rank's, and mapped for writing.
@@ -97,7 +97,7 @@ mod tests {
             relays.keep(Relay::new(base, place << 17, len));
         }
         let places = [100, 5 << 10, 30 << 10, 64 << 10, 64 << 10, 8 << 10];
-        let places = places.map(|size| relays.take(base, size).map(|at| at >> 17));
+        let places = places.map(|size| relays.take(base, size, |_| true).map(|at| at >> 17));
         assert_eq!(places, [None, Some(0), Some(2), Some(1), Some(3), None]);
     }
 }
