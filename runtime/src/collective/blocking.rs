@@ -10,7 +10,7 @@ use limpid_telemetry::CollectiveKind as Kind;
 
 use super::packed::{Bytes, Reduction};
 use super::shared::{Board, SEAT_ROOM, Turn};
-use super::team::{Failure, Team};
+use super::team::{Failure, Team, copy};
 use super::{Blocks, Collective, Root};
 use crate::Result;
 use crate::communicator::Communicator;
@@ -26,7 +26,7 @@ impl Communicator {
         self.progress_now_and_then();
         let summary = collective.summary();
         if collective.is_empty() && !self.is_inter() {
-            return self.run_alone(summary, || ());
+            return self.run_alone(summary, || Ok(()));
         }
         match &collective {
             Collective::Barrier if let Some(turn) = self.seated() => self.sit(call, turn, summary, None),
@@ -54,21 +54,24 @@ impl Communicator {
                 let _span = self.count(summary);
                 self.scatter_now(call, turn, send, receive.as_ref(), root.index())
             }
-            Collective::Allreduce { send, receive, .. } if self.size() == 1 && !self.is_inter() => {
-                self.run_alone(summary, || send.iter().for_each(|send| receive.copy_from(send)))
-            }
+            _ if self.size() == 1 && !self.is_inter() => self.run_as_only_rank(call, collective),
             _ => self.run_any(call, collective),
         }
     }
 
     /// Runs a collective for which this rank needs no other.
     #[inline(always)]
-    fn run_alone(&self, summary: (Kind, usize), work: impl FnOnce()) -> Result<()> {
+    fn run_alone(&self, summary: (Kind, usize), work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.next_tag();
         self.process.end_burst();
         let _span = self.count(summary);
-        work();
-        Ok(())
+        work()
+    }
+
+    #[inline(never)]
+    fn run_as_only_rank(&self, call: Call, collective: Collective) -> Result<()> {
+        let Some((from, to)) = collective.only_copy() else { return self.run_any(call, collective) };
+        self.run_alone(collective.summary(), || copy(&from, &to))
     }
 
     /// Runs a non-blocking collective to its end if that takes no wait, which saves it a task.

@@ -123,6 +123,25 @@ impl Collective {
         }
     }
 
+    /// On an intracommunicator of one rank, all but a neighbourhood's come down to a copy, which may be empty.
+    #[inline(always)]
+    pub(super) fn only_copy(&self) -> Option<(Buffer, Buffer)> {
+        use Collective::*;
+        Some(match self {
+            Neighbours { .. } => return None,
+            Gather { send: Some(send), receive, .. } | Allgather { send: Some(send), receive } => {
+                (send.clone(), receive.get(0))
+            }
+            Scatter { send, receive: Some(receive), .. } => (send.get(0), receive.clone()),
+            Alltoall { send: Some(send), receive } => (send.get(0), receive.get(0)),
+            Reduce { send: Some(send), receive, .. }
+            | Allreduce { send: Some(send), receive, .. }
+            | ReduceScatter { send: Some(send), receive, .. }
+            | Scan { send: Some(send), receive, is_exclusive: false, .. } => (send.clone(), receive.clone()),
+            _ => Default::default(),
+        })
+    }
+
     #[inline(always)]
     pub(super) fn root(&self) -> Option<Root> {
         match *self {
