@@ -80,6 +80,36 @@ pub unsafe fn short_or(long: unsafe fn(*const u8, *mut u8, usize), from: *const 
     unsafe { if len <= SHORT { short(from, to, len) } else { long(from, to, len) } }
 }
 
+/// Whether a string move between these addresses, as the C library and the kernel make, would be over ten times slower
+/// than usual. It is on AMD's Zen where the target lies just past the source's place in a page, as `malloc`'s long
+/// blocks lie past aligned ones.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn stalls_string_move(from: usize, to: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return (1..LINE / 2).contains(&(to.wrapping_sub(from) % PAGE)) && x86::favours_writers();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Copies within what this core alone uses.
+///
+/// # Safety
+/// As for [`std::ptr::copy`].
+#[inline]
+pub unsafe fn plain(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if len >= STRING_MOVE
+        && stalls_string_move(from.addr(), to.addr())
+        && from.addr().abs_diff(to.addr()) >= len
+    {
+        // SAFETY: the caller's promise, the ranges lie apart, and the processor has AVX2.
+        return unsafe { x86::copy::<false>(from, to, len, 0) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::copy(from, to, len) }
+}
+
 /// Copies into lines that another core may have in its cache.
 ///
 /// On most processors a string move can overwrite whole lines without fetching them. C libraries differ in when they
@@ -91,7 +121,7 @@ pub unsafe fn short_or(long: unsafe fn(*const u8, *mut u8, usize), from: *const 
 pub unsafe fn hand_over(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if len >= STRING_MOVE {
-        if x86::is_before_zen4() {
+        if x86::is_before_zen4() || stalls_string_move(from.addr(), to.addr()) {
             // SAFETY: the caller's promise, and the processor has AVX2.
             return unsafe { x86::copy::<false>(from, to, len, 0) };
         }
@@ -304,7 +334,7 @@ mod tests {
     #[test]
     fn copies_are_exact_at_every_length_and_alignment() {
         let pattern: Vec<u8> = (0..34_000).map(|at| (at % 251 + 1) as u8).collect();
-        for copy in [hand_over, take_over, pull::<false>, stream::<true>] {
+        for copy in [plain, hand_over, take_over, pull::<false>, stream::<true>] {
             let long = (4000..33_000).step_by(277);
             let lengths = (380..600).chain(2040..2120).chain(long);
             let short = (0..290).flat_map(|len| (0..LINE).map(move |by| (len, by)));

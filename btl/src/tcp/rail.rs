@@ -17,7 +17,7 @@ use super::sender::{Sender, State};
 use super::switchboard::CHECK_NETWORK;
 use super::{News, Shared};
 use crate::breakage::Breakage;
-use crate::free_list::Limits;
+use crate::free_list::{HeapBytes, Limits};
 use crate::watcher::{Watch, lock};
 use crate::*;
 
@@ -34,7 +34,8 @@ pub struct Rail {
     inlets: Vec<Option<Inlet>>,
     epoll: Option<OwnedFd>,
     attention: Attention,
-    staging: Vec<u8>,
+    /// Aligned, as the kernel's own pages are, since its copy could stall otherwise.
+    staging: Option<HeapBytes>,
     breakage: Breakage,
 }
 
@@ -48,7 +49,7 @@ impl Rail {
             shared,
             inlets: Vec::new(),
             epoll: None,
-            staging: Vec::new(),
+            staging: None,
             breakage: Breakage::default(),
         }
     }
@@ -75,7 +76,6 @@ impl Rail {
     }
 
     fn add_inlet(&mut self, channel: Arc<Channel>) -> io::Result<()> {
-        self.staging.resize(STAGING, 0);
         self.inlets.push(Some(Inlet::new(channel)));
         let (epoll, first) = match &self.epoll {
             Some(epoll) => (epoll, self.inlets.len() - 1),
@@ -105,7 +105,8 @@ impl Rail {
     #[inline]
     fn read(&mut self, number: usize, sink: &mut dyn Sink) -> bool {
         let Some(inlet) = &mut self.inlets[number] else { return false };
-        let haul = inlet.read(&mut self.staging, &self.shared.windows, sink);
+        let staging = self.staging.get_or_insert_with(|| HeapBytes::new(STAGING));
+        let haul = inlet.read(staging, &self.shared.windows, sink);
         if haul.is_any {
             self.attention.heard(number);
         }
@@ -218,7 +219,8 @@ impl Module for Rail {
     }
 
     unsafe fn register(&mut self, peer: Peer, buffer: *mut [u8]) -> Result<RemoteKey, Refusal> {
-        Ok(RemoteKey([KEY, lock(&self.shared.windows).open(peer, buffer), 0, 0]))
+        let window = lock(&self.shared.windows).open(peer, buffer);
+        Ok(RemoteKey([KEY, window, (buffer.addr() % copy::PAGE) as u64, 0]))
     }
 
     fn deregister(&mut self, key: RemoteKey) {

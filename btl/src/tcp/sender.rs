@@ -202,7 +202,11 @@ impl Sender {
                 return Ok(());
             }
             Transfer::Put { key, offset } => {
-                is_lent = bytes.len() >= LOAN && self.offer_pipe(&channel);
+                // The receiver's kernel would copy straight from the lent pages to this place in its own.
+                let target = offset.wrapping_add(key.0[2] as usize);
+                is_lent = bytes.len() >= LOAN
+                    && !copy::stalls_string_move(bytes.addr(), target)
+                    && self.offer_pipe(&channel);
                 headers.extend(
                     Put { window: key.0[1], offset: offset as u64, length: bytes.len(), receipt: is_lent }
                         .header(),

@@ -4,7 +4,8 @@
 //! and `packed` for as many adjacent bytes. Addresses in memory wrap, since the base may be null.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+
+use limpid_btl::copy::{plain, short_or};
 
 use super::plan::{Node, Plan, Run, Shape};
 
@@ -73,7 +74,7 @@ unsafe fn both_ends<D: Direction, const N: usize>(memory: *mut u8, packed: *mut 
 pub(super) unsafe fn run<D: Direction>(memory: *mut u8, packed: *mut u8, len: usize) {
     let (from, to) = D::ends(memory, packed);
     // SAFETY: the module's contract.
-    unsafe { limpid_btl::copy::short_or(ptr::copy, from, to, len) }
+    unsafe { short_or(plain, from, to, len) }
 }
 
 /// Evaluates a loop with `$copy` bound to the best way of copying `$length` bytes.
@@ -255,7 +256,7 @@ unsafe fn part<D: Direction>(node: &Node, memory: *mut u8, skip: usize, packed: 
         match &node.shape {
             Shape::Run => {
                 let (from, to) = D::ends(memory.wrapping_add(skip), packed);
-                ptr::copy(from, to, len);
+                plain(from, to, len);
             }
             Shape::Repeat(plan) => repeat::<D>(plan, memory, skip, packed, len),
             Shape::Blocks { length, offsets } => blocks::<D>(*length, offsets, memory, skip, packed, len),

@@ -1,6 +1,6 @@
 //! One loop for every predefined operation, compiled for each width of vector.
 
-use std::ptr;
+use limpid_btl::copy::plain;
 
 /// `out = left op right` over a number of bytes. `out` may be either operand.
 pub(super) type Loop = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, len: usize);
@@ -12,12 +12,12 @@ pub(super) trait Binary<T> {
 
 pub(super) unsafe fn left(left: *const u8, _right: *const u8, out: *mut u8, len: usize) {
     // SAFETY: the contract of a `Loop`.
-    unsafe { ptr::copy(left, out, len) }
+    unsafe { plain(left, out, len) }
 }
 
 pub(super) unsafe fn right(_left: *const u8, right: *const u8, out: *mut u8, len: usize) {
     // SAFETY: the contract of a `Loop`.
-    unsafe { ptr::copy(right, out, len) }
+    unsafe { plain(right, out, len) }
 }
 
 /// One element at a time.
