@@ -53,18 +53,16 @@ impl Part<'_> {
     /// The payload for a fragment of at most `size` on `rail`, with a header of that many bytes.
     #[inline(always)]
     pub fn chunk(&self, rail: &Rail, size: Size, header: usize) -> usize {
-        const FIRST: usize = 4 << 10;
         let Self { buffer, sent, allowed, overlaps } = *self;
         let (room, left) = (size.on(&rail.attributes) - header, allowed - sent);
         let mut most = if room >= LINE { room / LINE * LINE } else { room };
         // Where the ranks' processors do the copying, a short first chunk lets the receiver start early. Packing is
         // as slow as unpacking, so a packed message needs a short last chunk too.
+        let (first, longest) = if buffer.contiguous().is_some() { (8 << 10, 32 << 10) } else { (4 << 10, 0) };
         if overlaps && !rail.attributes.abilities.put {
-            let plain = buffer.contiguous().map_or(0, |_| (buffer.len() / 4).clamp(3 * FIRST, 8 * FIRST));
-            let longest = plain.max(buffer.len() / 8);
-            most = most.min((2 * sent).min(longest).max(FIRST) / LINE * LINE);
+            most = most.min((4 * sent).min(longest.max(buffer.len() / 8)).max(first) / LINE * LINE);
         }
-        if left <= room.min((most + most / 2).max(2 * FIRST)) {
+        if left <= room.min((most + most / 2).max(2 * first)) {
             return left;
         }
         // With the odd bytes gone, the other chunks start at whole lines of the message.
