@@ -4,7 +4,7 @@
 //! ```text
 //! 0      bytes of the arena given out
 //! 128    a mailbox for each rank:  +0 head of its FIFO   +128 doorbell   +136 fast boxes that lead to it
-//!                                  +144 its process id
+//!                                  +144 its process id   +192 the rank that last stirred on a core
 //! ...    a row for each rank:      a word for each sender, saying how far the rank has read its messages
 //! ...    the arena:                fragments and fast boxes, reserved as they are needed
 //! ```
@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::process::{Resource, getrlimit};
 
 use crate::breakage::GRACE;
+use crate::copy::LINE;
 use crate::region::{Backing, Region, RegionName};
 use crate::words::{Base, Words};
 use crate::{Doorbell, Fault, Peer};
@@ -111,6 +112,15 @@ impl Node {
 
     fn process(&self, peer: Peer) -> usize {
         self.fifo(peer) + APART + 16
+    }
+
+    /// Notes that `me` has done something on that core, and says whether no other rank has since it last did.
+    #[inline]
+    pub fn stir(&self, me: Peer, core: usize) -> bool {
+        let word = APART + core % self.ranks.len() * MAILBOX + APART + LINE;
+        let last = self.base().load(word, Relaxed);
+        self.base().store(word, me.0.into(), Relaxed);
+        last == u64::from(me.0)
     }
 
     /// Wakes `peer`, which is on this node.

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use limpid_btl::Job;
 use limpid_btl::node::Node;
+use limpid_btl::{Job, Peer};
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
@@ -18,6 +18,7 @@ const LEAST_READING: Duration = Duration::from_millis(16);
 pub(crate) struct Crowd {
     /// Without shared memory, a rank knows nothing of the others but their number.
     node: Option<Arc<Node>>,
+    me: Peer,
     place: usize,
     size: usize,
     state: Mutex<State>,
@@ -38,7 +39,13 @@ impl Crowd {
         node.iter().for_each(|node| node.introduce(job.me));
         let here = |nodes: &[u32]| nodes.iter().filter(|&&node| node == job.nodes[me]).count();
         let state = State { next_look: Instant::now(), interval, reading: None, has_strangers: None };
-        Self { node, place: here(&job.nodes[..me]), size: here(&job.nodes), state: Mutex::new(state) }
+        Self {
+            node,
+            me: job.me,
+            place: here(&job.nodes[..me]),
+            size: here(&job.nodes),
+            state: Mutex::new(state),
+        }
     }
 
     /// Now and then moves a waiting rank to its core, and leaves it free to move on.
@@ -75,6 +82,12 @@ impl Crowd {
         let mut own = CpuSet::new();
         own.set(home);
         sched_setaffinity(None, &own).and_then(|()| sched_setaffinity(None, &allowed)).ok()
+    }
+
+    /// Call as a wait begins. Says whether this rank began the last one on its core too.
+    #[inline]
+    pub fn stir(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.stir(self.me, sched_getcpu()))
     }
 
     /// Whether other programs may have the cores.

@@ -83,6 +83,8 @@ struct Vigil<'a> {
     idle_since: Instant,
     steps: usize,
     noted: Option<Instant>,
+    /// Whether it may poll as a rank with a core of its own does.
+    is_alone: bool,
     lingering: Lingering,
     has_rested: bool,
     span: Option<Box<Resting>>,
@@ -208,6 +210,7 @@ impl<'a> Vigil<'a> {
             idle_since: now,
             steps,
             noted: None,
+            is_alone: process.yielding.is_alone(),
             lingering: Lingering::default(),
             has_rested: false,
             span: None,
@@ -249,8 +252,7 @@ impl<'a> Vigil<'a> {
         }
 
         let (spin, idle) = (process.patience.spin, now - self.idle_since);
-        let mut may_spin =
-            || !process.is_oversubscribed || self.lingering.goes_on(&process.yielding, idle < LINGER);
+        let mut may_spin = || self.is_alone || self.lingering.goes_on(&process.yielding, idle < LINGER);
         if moved || idle < spin && !process.pml.is_contended() && may_spin() {
             return false;
         }

@@ -4,7 +4,7 @@
 //! to ranks of the same job may be as slow, but loses nothing.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use crate::crowd::Crowd;
@@ -21,6 +21,9 @@ const LONGEST_ABSTINENCE: Duration = Duration::from_millis(500);
 pub(crate) const LINGER: Duration = Duration::from_micros(2);
 /// Where that is in vain, it is tried in only one of so many waits.
 const RAREST_LINGER: u32 = 64;
+/// See [`Solitude`].
+const VAIN_WAITS: u32 = 3;
+const MOST_DOUBT: u32 = 1000;
 
 /// Lets others run on this core.
 ///
@@ -48,14 +51,15 @@ pub(crate) struct Yielding {
     /// The waits between two that linger, and how many of those are left.
     pause: AtomicU32,
     left: AtomicU32,
+    solitude: Solitude,
     crowd: Option<Crowd>,
 }
 
 impl Yielding {
     /// `crowd` is absent where each rank has a core.
     pub fn new(crowd: Option<Crowd>) -> Self {
-        let (resumes, pause, left) = Default::default();
-        Self { origin: Instant::now() - SOON, resumes, pause, left, crowd }
+        let (resumes, pause, left, solitude) = Default::default();
+        Self { origin: Instant::now() - SOON, resumes, pause, left, solitude, crowd }
     }
 
     /// Yields, or says that the caller had better sleep.
@@ -63,6 +67,7 @@ impl Yielding {
         let is_due = now >= self.resumes();
         if is_due {
             self.crowd.iter().for_each(|crowd| crowd.spread(now));
+            self.solitude.has_yielded.store(true, Relaxed);
             yield_now();
             let time = now.elapsed();
             if time >= SLOW {
@@ -70,6 +75,12 @@ impl Yielding {
             }
         }
         is_due
+    }
+
+    /// Call as a wait begins. Says whether the others on this core have lately had no use for it.
+    #[inline]
+    pub fn is_alone(&self) -> bool {
+        self.crowd.as_ref().is_none_or(|crowd| self.solitude.holds(crowd.stir()))
     }
 
     fn resumes(&self) -> Instant {
@@ -82,6 +93,36 @@ impl Yielding {
         let has_strangers = self.crowd.as_ref().is_none_or(|crowd| crowd.has_strangers(start + time));
         let abstinence = (time * ABSTINENCE * u32::from(is_again && has_strangers)).min(LONGEST_ABSTINENCE);
         self.resumes.store((start + time + abstinence - self.origin).as_nanos() as u64, Relaxed);
+    }
+}
+
+/// Finds out that a rank yields only to ranks that are in long waits themselves. It may then poll as if it had its core
+/// to itself. Two such partners on different cores would otherwise seldom be running at the same time.
+#[derive(Default)]
+struct Solitude {
+    has_yielded: AtomicBool,
+    /// The waits in a row in which it has yielded in vain.
+    vain: AtomicU32,
+    /// How many more of those it takes, because polling has been in vain too.
+    doubt: AtomicU32,
+}
+
+impl Solitude {
+    /// For a new wait. `is_undisturbed` if no other rank has begun one on this core since the last.
+    #[inline]
+    fn holds(&self, is_undisturbed: bool) -> bool {
+        let (vain, doubt) = (self.vain.load(Relaxed), self.doubt.load(Relaxed));
+        let (held, has_yielded) = (vain >= VAIN_WAITS + doubt, self.has_yielded.load(Relaxed));
+        let (vain, doubt) = match (held, has_yielded) {
+            (true, true) => (0, (2 * doubt + VAIN_WAITS).min(MOST_DOUBT)),
+            (true, false) => (vain, doubt.saturating_sub(1)),
+            (false, _) => (vain + u32::from(has_yielded), doubt),
+        };
+        let vain = if is_undisturbed { vain } else { 0 };
+        self.has_yielded.store(false, Relaxed);
+        self.vain.store(vain, Relaxed);
+        self.doubt.store(doubt, Relaxed);
+        vain >= VAIN_WAITS + doubt
     }
 }
 
@@ -136,6 +177,21 @@ mod tests {
         let later = yielding.resumes() + SOON;
         yielding.was_slow(later, slice);
         assert_eq!(yielding.resumes(), later + slice);
+    }
+
+    #[test]
+    fn a_rank_polls_once_its_yields_have_been_in_vain_and_seldom_if_that_is_in_vain_too() {
+        let solitude = Solitude::default();
+        let polls = |is_undisturbed: bool, pays: bool| {
+            let holds = solitude.holds(is_undisturbed);
+            solitude.has_yielded.store(!(holds && pays), Relaxed);
+            holds
+        };
+        let count = |is_undisturbed, pays| (0..10_000).filter(|_| polls(is_undisturbed, pays)).count() as u32;
+        assert_eq!(count(true, true), 10_000 - VAIN_WAITS);
+        assert_eq!(count(false, true), 0);
+        assert!((1..20).contains(&count(true, false)));
+        assert!(count(true, true) >= 10_000 - VAIN_WAITS - MOST_DOUBT);
     }
 
     #[test]
