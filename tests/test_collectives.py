@@ -127,6 +127,11 @@ def test_a_rank_may_be_late_for_the_broadcast_that_earns_a_board(limpid):
     assert case(limpid, 4, "late_broadcast", {}).metrics.total("limpid_collective_boards") == 4
 
 
+def test_the_world_soon_gets_a_board_but_never_in_a_short_collective_that_a_rank_may_leave_early(limpid):
+    assert case(limpid, 2, "three_barriers", {}).metrics.total("limpid_collective_boards") == 2
+    assert case(limpid, 2, "hasty_roots", {}).metrics.total("limpid_collectives_total", operation="reduce") == 400
+
+
 def test_only_a_few_of_a_thousand_communicators_get_memory(limpid):
     metrics = case(limpid, 2, "communicators", BOARD).metrics
     assert metrics.total("limpid_collective_board_refusals_total") == 2 * (1000 - 32)

@@ -218,12 +218,28 @@ static void late_broadcast(void) {
     CHECK(data[COUNT - 1] == 7);
 }
 
+/* Each root leaves its collective before it sends what the others wait for. MPI allows a hang, but few libraries do. */
+static void hasty_roots(void) {
+    REPEAT(200) {
+        int value = turn, sum = 0;
+        if (rank) MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
+        if (!rank) MPI_Send(&value, 1, MPI_INT, 1, 0, WORLD), MPI_Recv(&sum, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Reduce(&value, &sum, 1, MPI_INT, MPI_SUM, 0, WORLD);
+        if (rank) MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD);
+        CHECK(rank || sum == 2 * turn);
+    }
+}
+
+static void three_barriers(void) { REPEAT(3) MPI_Barrier(WORLD); }
+
 static void other_count(void) {
     static int data[100];
+    MPI_Barrier(WORLD);
     MPI_Allreduce(MPI_IN_PLACE, data, rank ? 100 : 50, MPI_INT, MPI_SUM, WORLD);
 }
 
-static void other_call(void) { rank ? total(WORLD, 1) : MPI_Barrier(WORLD); }
+static void other_call(void) { MPI_Barrier(WORLD), rank ? total(WORLD, 1) : MPI_Barrier(WORLD); }
 
 static void other_algorithm(void) {
     static int data[100000];
@@ -239,6 +255,7 @@ static void refused_alone(void) {
 
 static void other_form(void) {
     int out[2] = {0}, in[2], ones[] = {1, 1}, places[] = {0, 1};
+    MPI_Barrier(WORLD);
     if (rank) MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD);
     else MPI_Alltoallv(out, ones, places, MPI_INT, in, ones, places, MPI_INT, WORLD);
 }
@@ -376,7 +393,7 @@ static const Case CASES[] = {
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
     CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers), CASE(other_algorithm), CASE(refused_alone),
-    CASE(long_broadcast), CASE(late_broadcast), {0},
+    CASE(long_broadcast), CASE(late_broadcast), CASE(hasty_roots), CASE(three_barriers), {0},
 };
 
 int main(int argc, char **argv) {

@@ -8,6 +8,7 @@ use limpid_telemetry::CollectiveKind as Kind;
 
 use super::crew::Crew;
 use super::hierarchy::{Hierarchy, Levels};
+use super::mark::SETTING_UP;
 use super::packed::{Packed, Reduction};
 use super::shared::Turn;
 use super::stores::Stores;
@@ -59,20 +60,22 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
     if is_plain && is_on_node && node.size > 1 && process.collectives.may_share {
         let turn = turn.insert(state.queue.turn(team.communicator).await);
         if turn.board().is_none() {
+            let (kind, len) = collective.summary();
             // Until all have the board, they use one tag: a late rank's neighbours would take another for a mistake.
-            let mut node = node;
+            let mut setters = node.marking(kind, SETTING_UP);
             // Ranks must weigh a collective alike, even where their lengths may differ.
-            let len = match collective.summary() {
-                (Kind::Broadcast, len) if node.broadcasts_in_shares(len) => {
-                    node = node.marking(Kind::Broadcast, u32::from(!has_levels));
-                    Box::pin(node.tell(len, hierarchy.place(root).unwrap_or(0))).await
+            let len = match kind {
+                Kind::Broadcast if node.broadcasts_in_shares(len) => {
+                    setters = node.marking(kind, u32::from(!has_levels));
+                    Box::pin(setters.tell(len, hierarchy.place(root).unwrap_or(0))).await
                 }
-                (Kind::Broadcast | Kind::Gather | Kind::Scatter, _) => 0,
+                Kind::Broadcast | Kind::Gather | Kind::Scatter => 0,
                 _ if let Collective::Allgather { receive, .. } = collective => receive.mean_len(team.size),
-                (_, len) => len,
+                _ => len,
             };
-            if turn.is_board_due(len, team.settings().shared_after) {
-                Box::pin(turn.set_up(&node)).await;
+            if turn.is_board_due(&team, len, collective.root().is_some()) {
+                // Other nodes may be in the collective itself already.
+                Box::pin(turn.set_up(&if has_levels { setters.trusting() } else { setters })).await;
                 state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
             }
         }

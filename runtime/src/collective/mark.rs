@@ -16,6 +16,9 @@ const KINDS: u32 = 16;
 pub(super) const IN_ORDER: &str =
     "all ranks of a communicator must call the same collectives in the same order";
 
+/// In place of an algorithm: the collective first sets up a board.
+pub(super) const SETTING_UP: u32 = 3;
+
 /// `algorithm` is below 4.
 pub(super) fn marked(tag: Tag, kind: Kind, algorithm: u32) -> Tag {
     Tag(tag.0 % NUMBERS + (kind as u32 + 1 + algorithm * KINDS) * NUMBERS)

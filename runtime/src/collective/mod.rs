@@ -38,7 +38,7 @@ limpid_btl::parameters! {
     pub struct Settings {
         /// Whether collectives use shared memory directly within a node. If not, they are made of messages alone.
         shared: bool = true, Flag;
-        /// The collectives that a communicator runs before it gets shared memory. A long one counts as several.
+        /// The collectives that a communicator runs before it gets shared memory. A long one counts as several, and one on `MPI_COMM_WORLD` as 32 times as many.
         shared_after: usize = 64, Count(0..=usize::MAX);
         /// The most communicators of one rank that have shared memory at a time.
         shared_max: usize = 32, Count(0..=usize::MAX);
@@ -77,6 +77,14 @@ pub(crate) struct State {
     queue: Queue,
     /// All its ranks are at one board.
     is_seated: AtomicBool,
+    /// It lasts as long as the job, so its board is made only once and will repay that.
+    is_lasting: bool,
+}
+
+impl State {
+    pub fn lasting() -> Self {
+        Self { is_lasting: true, ..Self::default() }
+    }
 }
 
 /// Marks the tags of persistent collectives, which keep theirs while the others wrap.

@@ -68,6 +68,11 @@ impl<'a> Team<'a> {
         Self { tag: marked(self.tag, kind, algorithm), is_marked: true, ..*self }
     }
 
+    /// The same marks, where a message with another may be in order. A long wait then does not look for one.
+    pub fn trusting(&self) -> Self {
+        Self { is_marked: false, ..*self }
+    }
+
     #[inline(always)]
     pub fn settings(&self) -> &'a Settings {
         &self.communicator.process.collectives.settings

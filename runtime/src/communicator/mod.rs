@@ -83,7 +83,8 @@ impl Communicator {
         let make = |name: &str, peers: std::ops::Range<u32>| {
             let reservation = Reservation::new(process);
             let members: Vec<_> = peers.map(|peer| Address { peer, ..reservation.address() }).collect();
-            Self { name: Mutex::new(name.into()), ..Self::new(reservation, &members, 0) }.enter()
+            let (name, collectives) = (Mutex::new(name.into()), crate::collective::State::lasting());
+            Self { name, collectives, ..Self::new(reservation, &members, 0) }.enter()
         };
         let (me, size) = (process.job.me.0, process.job.size() as u32);
         (make("MPI_COMM_WORLD", 0..size), make("MPI_COMM_SELF", me..me + 1))

@@ -55,7 +55,7 @@ impl Team<'_> {
             Collective::Allgather { receive, .. } => self.gathers_in_ring(receive).into(),
             Collective::Alltoall { .. } => (len > 0 && self.trades_by_doubling(len)).into(),
             Collective::Allreduce { kernel, .. } if !self.goes_round(len, kernel) => {
-                2 + u32::from(self.halves(len))
+                1 + u32::from(self.halves(len))
             }
             Collective::Reduce { kernel, .. } | Collective::ReduceScatter { kernel, .. } => {
                 self.goes_round(len, kernel).into()

@@ -120,18 +120,28 @@ impl Turn<'_> {
     }
 
     /// Counts a collective of `len` bytes toward the board, and says whether the time for it has come.
+    ///
+    /// Setting it up makes each rank wait for all. So it is never due in a short collective that `has_root`, which
+    /// programs may expect to leave before the others have come.
     #[inline]
-    pub fn is_board_due(&mut self, len: usize, after: usize) -> bool {
+    pub fn is_board_due(&mut self, team: &Team<'_>, len: usize, has_root: bool) -> bool {
         /// The bytes that weigh as much as one more call.
         const HEAVY: usize = 16 << 10;
-        let held = self.held();
-        held.weight = held.weight.saturating_add(1 + len / HEAVY);
-        held.weight > after.max(held.postponed)
+        /// Messages need memory of their own, which soon costs more than the board's.
+        const LASTING: usize = 32;
+        let (held, after) = (self.held(), team.settings().shared_after);
+        let each = if team.communicator.collectives.is_lasting { LASTING } else { 1 };
+        held.weight = held.weight.saturating_add((1 + len / HEAVY) * each);
+        held.weight > after.max(held.postponed) && (!has_root || len >= HEAVY || after == 0)
     }
 
     /// Every rank of `node` gets the board, or none does.
     pub async fn set_up(&mut self, node: &Team<'_>) {
         let process = &node.communicator.process;
+        // Each rank sends in a barrier, so one that sets up alone, by a mistake in its counts, is noticed.
+        node.barrier().await;
+        // A rank that has heard the outcome goes on to the collective itself.
+        let node = &node.trusting();
         let offer = (node.me == 0).then(|| offer(node));
         let name = offer.iter().flatten().next().map_or_else(RegionName::default, |offer| offer.1);
         let name = node.tell(name, 0).await;
