@@ -38,6 +38,10 @@ impl Windows {
         self.next
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     pub fn close(&mut self, window: u64) {
         self.open.remove(&window);
     }
@@ -92,7 +96,7 @@ impl Inlet {
         sink: &mut dyn Sink,
     ) -> Result<(), Box<dyn std::error::Error>> {
         let (peer, Some(socket)) = (self.channel.peer, self.channel.socket()) else { return Ok(()) };
-        let mut appetite = if lock(windows).open.is_empty() { STAGING } else { FIRST_READ };
+        let mut appetite = if lock(windows).is_empty() { STAGING } else { FIRST_READ };
         for _ in 0..TURN {
             let (direct, result) = match self.decoder.put() {
                 Some(put) => {

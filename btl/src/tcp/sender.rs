@@ -202,10 +202,7 @@ impl Sender {
                 return Ok(());
             }
             Transfer::Put { key, offset } => {
-                // The receiver's kernel would copy straight from the lent pages to this place in its own.
-                let target = offset.wrapping_add(key.0[2] as usize);
-                is_lent = bytes.len() >= LOAN
-                    && !copy::stalls_string_move(bytes.addr(), target)
+                is_lent = self.repays_loan(bytes, offset.wrapping_add(key.0[2] as usize))
                     && self.offer_pipe(&channel);
                 headers.extend(
                     Put { window: key.0[1], offset: offset as u64, length: bytes.len(), receipt: is_lent }
@@ -217,6 +214,14 @@ impl Sender {
         let body = Some(Body { bytes, token, is_lent });
         self.post(channel, Frame { head: Head::Descriptor(descriptor), body }, false);
         Ok(())
+    }
+
+    /// A loan makes the receiver's part the dearer, so it does not pay for a rank that is receiving too. That part is
+    /// a copy to `target`, of which only the place in its page counts.
+    fn repays_loan(&self, bytes: *const [u8], target: usize) -> bool {
+        bytes.len() >= LOAN
+            && !copy::stalls_string_move(bytes.addr(), target)
+            && lock(&self.shared.windows).is_empty()
     }
 
     /// Says whether `channel` now has the pipe.
