@@ -8,8 +8,8 @@ use crate::words::Base;
 
 /// The sizes of fragment that go in a relay, if there is one.
 pub const SIZES: std::ops::RangeInclusive<usize> = 4 << 10..=(64 << 10) + LINE;
-/// One rank makes no more relays than this many peers could need.
-pub const PAIRS: usize = 8;
+/// One rank makes no more relays than this many peers could need. More would leave the caches before their next use.
+pub const PAIRS: usize = 2;
 
 /// A fragment that has come to belong to this rank, with the bytes in it that are still of interest.
 #[derive(Clone, Copy)]
