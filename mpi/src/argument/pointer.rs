@@ -75,7 +75,12 @@ impl<T> Array<T> {
         T: Argument,
     {
         let slice = self.first(len)?;
-        (0..len).map(|index| slice.get(index)).collect()
+        // A wrong length must not exhaust memory before a wrong value is met.
+        let mut values = Vec::with_capacity(len.min(1 << 20));
+        for index in 0..len {
+            values.push(slice.get(index)?);
+        }
+        Ok(values)
     }
 
     /// Writes as many of `values` as fit in `room`.

@@ -164,22 +164,23 @@ impl Constructor {
             }
             Self::Indexed { lengths, displacements, old } => {
                 same_count(lengths.len(), displacements.len())?;
-                blocks(lengths.iter().zip(iter::repeat(old)), displacements, old.extent())?
+                old.typemap().blocks(lengths.iter().copied(), displacements, old.extent())?
             }
             Self::Hindexed { lengths, displacements, old } => {
                 same_count(lengths.len(), displacements.len())?;
-                blocks(lengths.iter().zip(iter::repeat(old)), displacements, 1)?
+                old.typemap().blocks(lengths.iter().copied(), displacements, 1)?
             }
             Self::IndexedBlock { length, displacements, old } => {
-                blocks(iter::repeat((length, old)), displacements, old.extent())?
+                old.typemap().blocks(iter::repeat(*length), displacements, old.extent())?
             }
             Self::HindexedBlock { length, displacements, old } => {
-                blocks(iter::repeat((length, old)), displacements, 1)?
+                old.typemap().blocks(iter::repeat(*length), displacements, 1)?
             }
             Self::Struct { lengths, displacements, members } => {
                 same_count(lengths.len(), displacements.len())?;
                 same_count(members.len(), displacements.len())?;
-                blocks(lengths.iter().zip(members), displacements, 1)?.padded()?
+                let contents = lengths.iter().copied().zip(members.iter().map(Datatype::typemap));
+                Piece::of_blocks(contents, displacements, 1)?.padded()?
             }
             Self::Subarray { axes, order, old } => array::subarray(axes, *order, old)?,
             Self::Darray { ranks, rank, axes, order, old } => {
@@ -192,16 +193,6 @@ impl Constructor {
         };
         Ok(piece.finish())
     }
-}
-
-fn blocks<'a>(
-    contents: impl Iterator<Item = (&'a usize, &'a Datatype)>,
-    displacements: &[isize],
-    unit: isize,
-) -> Result<Piece> {
-    Piece::join(contents.zip(displacements).filter(|((length, _), _)| **length > 0).map(
-        |((length, old), displacement)| old.typemap().block(*length)?.shifted(scaled(*displacement, unit)?),
-    ))
 }
 
 fn same_count(blocks: usize, displacements: usize) -> Result<()> {

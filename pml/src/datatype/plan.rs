@@ -171,7 +171,8 @@ impl Sequence {
         }
     }
 
-    fn push_run(&mut self, offset: isize, length: usize) {
+    #[inline]
+    pub fn push_run(&mut self, offset: isize, length: usize) {
         match self.runs.last_mut() {
             Some(last) if last.offset.wrapping_add_unsigned(last.length) == offset => last.length += length,
             last => {

@@ -112,6 +112,30 @@ impl Typemap {
         };
         piece.repeated(length, self.plan.extent)
     }
+
+    /// Blocks of these lengths, at displacements of so many `unit`s.
+    pub fn blocks(
+        &self,
+        lengths: impl Iterator<Item = usize>,
+        displacements: &[isize],
+        unit: isize,
+    ) -> Result<Piece> {
+        let is_marked = self.marked.lower || self.marked.upper;
+        if is_marked || !self.plan.is_dense() || self.plan.size == 0 {
+            return Piece::of_blocks(lengths.zip(std::iter::repeat(self)), displacements, unit);
+        }
+        // Programs may list thousands of blocks at every step. Each is one run here, which spares it a piece of its own.
+        let (mut data, mut count, mut lower, mut upper) = (Sequence::default(), 0, i128::MAX, i128::MIN);
+        for (length, &displacement) in lengths.zip(displacements).filter(|&(length, _)| length > 0) {
+            let (offset, size) = (scaled(displacement, unit)?, product(length, self.plan.size)?);
+            count += length;
+            product(count, self.plan.size)?;
+            (lower, upper) = (lower.min(offset as i128), upper.max(offset as i128 + size as i128));
+            data.push_run(offset, size);
+        }
+        let bounds = if count == 0 { Bounds::default() } else { Bounds::checked(lower, upper)? };
+        Ok(Piece { data: data.finish(), bounds, true_bounds: bounds, ..self.block(count)? })
+    }
 }
 
 /// A type map under construction.
@@ -172,6 +196,16 @@ impl Piece {
         let padding = (-(self.bounds.extent() as i128)).rem_euclid(self.alignment as i128);
         let bounds = Bounds::checked(self.bounds.lower as i128, self.bounds.upper as i128 + padding)?;
         Ok(Self { bounds, ..self })
+    }
+
+    /// Blocks of these lengths and types, at displacements of so many `unit`s.
+    pub fn of_blocks<'a>(
+        contents: impl Iterator<Item = (usize, &'a Typemap)>,
+        displacements: &[isize],
+        unit: isize,
+    ) -> Result<Self> {
+        let blocks = contents.zip(displacements).filter(|((length, _), _)| *length > 0);
+        Self::join(blocks.map(|((length, old), &at)| old.block(length)?.shifted(scaled(at, unit)?)))
     }
 
     pub fn join(pieces: impl Iterator<Item = Result<Self>>) -> Result<Self> {
