@@ -1,8 +1,9 @@
 //! Users' operations, which see elements as they lie in memory rather than packed.
 
-use std::ptr;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use limpid_btl::copy::plain;
 use limpid_pml::datatype::{Buffer, Datatype};
 
 use super::OpError;
@@ -46,10 +47,25 @@ impl UserOp {
         let aligned = (left.addr() | out.addr()).trailing_zeros() >= (size | ALIGNMENT).trailing_zeros();
         if datatype.is_dense() && aligned && left != out {
             if right != out {
-                // SAFETY: the caller vouches for both, and they differ.
-                unsafe { ptr::copy_nonoverlapping(right, out, len) };
+                // SAFETY: the caller vouches for both.
+                unsafe { plain(right, out, len) };
             }
             return (self.function)(left, out, len / size, datatype);
+        }
+        // The function writes over its right operand, so that takes a detour through the first-level cache.
+        let mut detour = MaybeUninit::<[u128; 512]>::uninit();
+        if datatype.is_dense() && aligned && size <= size_of_val(&detour) {
+            let (most, detour) = (size_of_val(&detour) / size * size, detour.as_mut_ptr().cast());
+            for done in (0..len).step_by(most) {
+                let part = most.min(len - done);
+                // SAFETY: the part fits the detour, and lies inside `len`.
+                unsafe {
+                    plain(right.add(done), detour, part);
+                    (self.function)(left.add(done), detour, part / size, datatype);
+                    plain(detour, out.add(done), part);
+                }
+            }
+            return;
         }
         let batch = (STAGE_BYTES / datatype.extent().unsigned_abs().max(size)).clamp(1, len / size);
         let (mut first, mut second) = (Stage::new(datatype, batch), Stage::new(datatype, batch));
