@@ -44,13 +44,14 @@ pub use envelope::{Arrival, Context, Envelope, Rank, Tag};
 use limpid_btl::active_message::{DuplicateTag, Table};
 use limpid_btl::{Fault, Module, Peer, RemoteKey};
 use limpid_telemetry::{RailProbe, Recorder};
+pub use pool::Spares;
 pub use receive::MessageHandle;
 pub use replies::Replies;
 pub use request::{Completion, RequestId};
 pub use send::{Mode, Outgoing};
 
 use crate::arrival::Handler;
-use crate::pool::{Handle, Pool, Spares};
+use crate::pool::{Handle, Pool};
 
 limpid_btl::parameters! {
     pub struct Settings {

@@ -148,7 +148,7 @@ impl Spares {
         }
         let (class, capacity) = Self::class(len);
         let spare = self.classes[class].pop().inspect(|_| self.room += capacity);
-        let mut bytes = spare.unwrap_or_else(|| Vec::with_capacity(capacity));
+        let mut bytes = spare.unwrap_or_else(|| vec![0; capacity]);
         bytes.resize(len, 0);
         bytes
     }

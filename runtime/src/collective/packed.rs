@@ -1,10 +1,11 @@
 //! Packed bytes, in a caller's buffer or in scratch memory. Reductions work on these alone.
 
-use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 use limpid_btl::copy;
+use limpid_pml::Spares;
 use limpid_pml::datatype::Buffer;
 
 use super::Blocks;
@@ -173,15 +174,20 @@ pub(super) fn shares(reduction: Reduction<'_>, count: usize) -> impl Iterator<It
 /// Packed bytes, with the scratch memory that holds them if they are not the caller's own.
 pub(super) struct Packed {
     bytes: Bytes,
-    scratch: Vec<MaybeUninit<u128>>,
+    scratch: Vec<u8>,
+}
+
+/// Scratch memory between its uses. The C library would give its pages back each time, and fetch new ones.
+fn spares() -> MutexGuard<'static, Spares> {
+    static SPARES: LazyLock<Mutex<Spares>> = LazyLock::new(|| Mutex::new(Spares::new(16 << 20)));
+    SPARES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Packed {
-    /// It is zeroed, since a peer that gives the collective another length leaves part of it unwritten.
+    /// Its bytes are initialised, since a peer that gives the collective another length leaves some unwritten.
     pub fn scratch(len: usize) -> Self {
-        let mut scratch: Vec<MaybeUninit<u128>> =
-            Box::new_zeroed_slice(len.div_ceil(size_of::<u128>())).into_vec();
-        Self { bytes: Bytes { start: scratch.as_mut_ptr().cast(), len }, scratch }
+        let mut scratch = spares().take(len);
+        Self { bytes: Bytes { start: scratch.as_mut_ptr(), len }, scratch }
     }
 
     pub fn copy_of(buffer: &Buffer) -> Self {
@@ -212,6 +218,15 @@ impl Packed {
     #[inline(always)]
     fn lent(buffer: &Buffer) -> Option<Self> {
         Some(Self { bytes: Bytes::of(buffer)?, scratch: Vec::new() })
+    }
+}
+
+impl Drop for Packed {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.scratch.capacity() > 0 {
+            spares().give_back(std::mem::take(&mut self.scratch));
+        }
     }
 }
 

@@ -128,10 +128,9 @@ impl Team<'_> {
 
     /// After each round a rank's partial result covers twice as many ranks, ending with itself.
     pub async fn scan(&self, Reduction { input, output, kernel }: Reduction<'_>, is_exclusive: bool) {
-        let spare = Packed::scratch(if is_exclusive { input.len() } else { 0 });
-        let (incoming, partial) = (Packed::scratch(input.len()), if is_exclusive { *spare } else { output });
-        partial.copy_from(input);
-        let mut round = self.round();
+        let [mut incoming, mut spare] = [None, None];
+        let scratch = |kept: &mut Option<Packed>| **kept.get_or_insert_with(|| Packed::scratch(input.len()));
+        let (mut round, mut partial) = (self.round(), input);
         for distance in self.doublings() {
             if self.me + distance < self.size {
                 round.send(self.me + distance, &partial.buffer());
@@ -140,13 +139,22 @@ impl Team<'_> {
                 round.finish().await;
                 continue;
             };
-            round.receive(from, incoming.buffer()).finish().await;
-            partial.combine(kernel, *incoming, partial);
+            let theirs = if distance == 1 && output != input { output } else { scratch(&mut incoming) };
+            round.receive(from, theirs.buffer()).finish().await;
+            // An exclusive scan needs the partial result only to pass it on.
+            if !is_exclusive || self.me + 2 * distance < self.size {
+                let wider = if is_exclusive { scratch(&mut spare) } else { output };
+                wider.combine(kernel, theirs, partial);
+                partial = wider;
+            }
             match distance {
                 _ if !is_exclusive => {}
-                1 => output.copy_from(*incoming),
-                _ => output.combine(kernel, *incoming, output),
+                1 => output.copy_from(theirs),
+                _ => output.combine(kernel, theirs, output),
             }
+        }
+        if !is_exclusive {
+            output.copy_from(partial);
         }
     }
 }
