@@ -132,6 +132,15 @@ def test_the_world_soon_gets_a_board_but_never_in_a_short_collective_that_a_rank
     assert case(limpid, 2, "hasty_roots", {}).metrics.total("limpid_collectives_total", operation="reduce") == 400
 
 
+@pytest.mark.parametrize("ranks", [2, 5])
+@pytest.mark.parametrize("most", [3, 32])
+def test_a_communicator_takes_up_the_board_that_all_its_ranks_have_freed(limpid, ranks, most):
+    program, params = limpid.compile("collective_cases.c"), BOARD | {"coll_shared_max": most}
+    job, spans = traced(limpid, ranks, program, "fleeting", params=params)
+    assert 25 * ranks <= job.metrics.total("limpid_collective_board_reuses_total") <= 38 * ranks
+    assert job.metrics.total("limpid_collective_boards") == ranks and named(spans, "board_reuse")
+
+
 def test_only_a_few_of_a_thousand_communicators_get_memory(limpid):
     metrics = case(limpid, 2, "communicators", BOARD).metrics
     assert metrics.total("limpid_collective_board_refusals_total") == 2 * (1000 - 32)

@@ -27,6 +27,7 @@ ENDING = {
     "pooled": (2, "burst.c", [12, 600_000], {"pml_request_cache_size": 4}),
     "steady": (2, "steady.c", [2, 600_000], {"trace_burst": 4, "wait_spin": 0, "wait_yielding": 0}),
     "boards": (2, "collective_cases.c", ["communicators"], {"coll_shared_after": 0}),
+    "reusing": (2, "collective_cases.c", ["fleeting"], {"coll_shared_after": 0}),
     "lent": (2, "collective_cases.c", ["lent"], {"coll_shared_after": 0}),
     "away": (2, "trouble.c", ["absent_sender"], {}),
     "tcp": (2, "steady.c", [1, 2_000_000], {"btl": "self,tcp", "btl_tcp_if_include": "lo"}),

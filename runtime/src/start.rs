@@ -165,6 +165,7 @@ impl Member {
             (!pml.has_any_backlog() && pml.is_drained()).then_some(())
         });
         process.block_on(call, self.world.barrier())?;
+        process.collectives.close();
         process.close_log();
         // A receiver that got a message by itself has said so, and the bytes count as sent once that is read.
         while process.pml().progress() {}

@@ -106,6 +106,8 @@ groups! {
         open: Gauge "limpid_collective_boards"
             "Communicators whose collectives use shared memory directly, counted at each rank.",
         bytes: Gauge "limpid_collective_board_bytes" "The shared memory that those communicators hold.",
+        reuses: Counter "limpid_collective_board_reuses_total"
+            "Times that a communicator took up the shared memory of a freed one.",
         refusals: Counter "limpid_collective_board_refusals_total"
             "Times that a busy communicator was refused shared memory, and kept to messages.",
         lent: Counter "limpid_collective_lent_bytes_total"

@@ -131,6 +131,23 @@ static void communicators(void) {
     }
 }
 
+/* Communicators of the same ranks, in two orders, come and go. In each tenth turn the first rank frees its own late. */
+static void fleeting(void) {
+    enum { COUNT = 20000 };
+    static int data[COUNT];
+    MPI_Comm comm, late = MPI_COMM_NULL;
+    REPEAT(40) {
+        int place;
+        MPI_Comm_split(WORLD, 0, turn % 2 ? -rank : rank, &comm), MPI_Comm_rank(comm, &place);
+        data[COUNT - 1] = place;
+        MPI_Bcast(data, COUNT, MPI_INT, turn % size, comm);
+        CHECK(data[COUNT - 1] == turn % size);
+        for (int more = turn % 3; more--;) CHECK(total(comm, turn) == turn * size);
+        if (turn % 10 == 2 && late != MPI_COMM_NULL) MPI_Comm_free(&late);
+        if (turn % 10 == 0 && rank == 0) late = comm; else MPI_Comm_free(&comm);
+    }
+}
+
 static void wide(void) {
     int *given = malloc(size * sizeof *given), *got = malloc(size * sizeof *got);
     REPEAT(size) given[turn] = rank * size + turn;
@@ -393,7 +410,8 @@ static const Case CASES[] = {
     CASE(threads), CASE(communicators), CASE(wide), CASE(arguments), CASE(other_count), CASE(other_call), CASE(absent),
     CASE(truncated), CASE(absent_from_gather), CASE(ragged), CASE(other_form), CASE(lent), CASE(lent_by_some),
     CASE(declined), CASE(lent_unevenly), CASE(vast), CASE(openers), CASE(other_algorithm), CASE(refused_alone),
-    CASE(long_broadcast), CASE(late_broadcast), CASE(hasty_roots), CASE(three_barriers), {0},
+    CASE(long_broadcast), CASE(late_broadcast), CASE(hasty_roots), CASE(three_barriers),
+    CASE(fleeting), {0},
 };
 
 int main(int argc, char **argv) {

@@ -1,5 +1,5 @@
 //! The way from a blocking call to its algorithm. For short data the usual way would outweigh the work, so where all
-//! ranks are at one board, the collectives that need not wait for everyone, or wait just once, go straight to it.
+//! ranks are at one board, the commonest collectives go straight to it.
 
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +8,7 @@ use std::task::{Context, Waker};
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
+use super::crew::Crew;
 use super::packed::{Bytes, Reduction};
 use super::shared::{Board, SEAT_ROOM, Turn};
 use super::team::{Failure, Team, copy};
@@ -37,6 +38,15 @@ impl Communicator {
                     && let Some(turn) = self.seated() =>
             {
                 self.sit(call, turn, summary, Some(Reduction { input, output, kernel }))
+            }
+            Collective::Allreduce { send, receive, kernel }
+            | Collective::Reduce { send, receive, kernel, .. }
+                if let Some(input) = Bytes::of(send.as_ref().unwrap_or(receive))
+                    && let Some(output) = Bytes::of(receive)
+                    && let Some(turn) = self.seated() =>
+            {
+                let _span = self.count(summary);
+                self.reduce_now(call, turn, Reduction { input, output, kernel }, collective.root_within())
             }
             Collective::Broadcast { buffer, root: Root::Rank(root) } if let Some(turn) = self.seated() => {
                 let _span = self.count(summary);
@@ -129,6 +139,24 @@ impl Communicator {
     fn broadcast_now(&self, call: Call, turn: Turn<'_>, buffer: &Buffer, root: usize) -> Result<()> {
         self.now(call, turn, |board, team| {
             team.check(to_end(board.broadcast::<true>(buffer, root)), buffer.len())
+        })
+    }
+
+    #[inline(never)]
+    fn reduce_now(
+        &self,
+        call: Call,
+        turn: Turn<'_>,
+        reduction: Reduction<'_>,
+        root: Option<usize>,
+    ) -> Result<()> {
+        let output =
+            if root.is_none_or(|root| root == self.rank.index()) { reduction.output } else { Bytes::EMPTY };
+        self.now(call, turn, |board, team| {
+            self.process.block_on(
+                call,
+                Crew::new(*team, Some(board)).reduce_for(Reduction { output, ..reduction }, root),
+            )
         })
     }
 

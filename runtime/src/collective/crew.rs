@@ -91,7 +91,7 @@ impl<'a> Crew<'a> {
         self.reduce_for(reduction, None).await
     }
 
-    async fn reduce_for(&mut self, reduction: Reduction<'_>, root: Option<usize>) {
+    pub async fn reduce_for(&mut self, reduction: Reduction<'_>, root: Option<usize>) {
         let audience = root.map_or(Audience::All, Audience::Root);
         match (self.board.as_mut().filter(|board| board.suits(reduction.kernel)), root) {
             (Some(board), _) if self.team.goes_round(reduction.input.len(), reduction.kernel) => {

@@ -6,6 +6,7 @@ use limpid_pml::Rank;
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
+use super::Collective;
 use super::crew::Crew;
 use super::hierarchy::{Hierarchy, Levels};
 use super::mark::SETTING_UP;
@@ -13,7 +14,6 @@ use super::packed::{Packed, Reduction};
 use super::shared::Turn;
 use super::stores::Stores;
 use super::team::Team;
-use super::{Collective, Root};
 use crate::communicator::Topology;
 use crate::reduction::Kernel;
 
@@ -49,10 +49,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
         false => team,
     };
     let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective, &team);
-    let root = match collective.root() {
-        Some(Root::Rank(root)) => root.index(),
-        _ => team.me,
-    };
+    let root = collective.root_within().unwrap_or(team.me);
     // Boards and marks need collectives in one order, which persistent ones do not have. A protocol that wraps the
     // PML, such as the message log, must see all the data, under tags that do not depend on the algorithm.
     let is_plain = !is_persistent && !process.is_interposed();

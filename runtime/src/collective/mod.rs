@@ -27,7 +27,7 @@ use limpid_btl::parameter::Values;
 use limpid_pml::Tag;
 use limpid_telemetry::{CollectiveKind as Kind, CollectiveProbe, InCollective};
 pub use operation::{Collective, Root};
-use shared::Queue;
+use shared::{Queue, Shelf};
 use team::{Failure, Team};
 
 use crate::Result;
@@ -57,7 +57,9 @@ impl Settings {
 pub(crate) struct Common {
     settings: Settings,
     may_share: bool,
+    /// Those on the shelf too.
     boards: AtomicUsize,
+    shelf: Shelf,
     probe: CollectiveProbe,
 }
 
@@ -65,7 +67,18 @@ impl Common {
     pub fn new(values: &Values, job: &Job) -> Self {
         let settings = Settings::read(Settings::PREFIX, values);
         let may_share = settings.shared && job.node.is_some();
-        Self { settings, may_share, boards: AtomicUsize::new(0), probe: job.recorder.collectives() }
+        Self {
+            settings,
+            may_share,
+            boards: AtomicUsize::new(0),
+            shelf: Shelf::default(),
+            probe: job.recorder.collectives(),
+        }
+    }
+
+    /// The rank leaves its job.
+    pub fn close(&self) {
+        self.shelf.close();
     }
 }
 

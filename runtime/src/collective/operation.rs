@@ -142,6 +142,12 @@ impl Collective {
         })
     }
 
+    /// The root on an intracommunicator, if it has one.
+    #[inline(always)]
+    pub(super) fn root_within(&self) -> Option<usize> {
+        if let Root::Rank(root) = self.root()? { Some(root.index()) } else { None }
+    }
+
     #[inline(always)]
     pub(super) fn root(&self) -> Option<Root> {
         match *self {

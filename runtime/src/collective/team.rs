@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use limpid_btl::Peer;
 use limpid_pml::datatype::Buffer;
 use limpid_pml::{Outgoing, Rank, Tag};
 use limpid_telemetry::{CollectiveKind as Kind, Note};
@@ -81,6 +82,10 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub fn rank(&self, place: usize) -> Rank {
         self.members.map_or(Rank(place as u32), |members| members[place])
+    }
+
+    pub fn peer(&self, place: usize) -> Peer {
+        self.communicator.targets[self.rank(place).index()].peer
     }
 
     /// The place `distance` on from this rank's, round the ring.

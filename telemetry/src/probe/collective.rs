@@ -80,6 +80,11 @@ impl CollectiveProbe {
         self.boards.bytes.subtract(bytes as u64);
     }
 
+    pub fn board_reused(&self) {
+        self.boards.reuses.increment();
+        info_span!("board_reuse");
+    }
+
     pub fn board_refused(&self, reason: &dyn Display) {
         self.boards.refusals.increment();
         info_span!("board_refusal", %reason);

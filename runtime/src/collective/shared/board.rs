@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use limpid_btl::copy::LINE;
-use limpid_btl::region::{Backing, Region};
+use limpid_btl::region::{Backing, Region, RegionName};
 use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Context;
 use limpid_telemetry::{CollectiveKind as Kind, RailProbe};
@@ -58,6 +58,7 @@ pub struct Neighbour {
 
 pub struct Board {
     pub(super) region: Region,
+    pub(super) name: RegionName,
     pub(super) seats: Seats,
     cores: usize,
     lanes: usize,
@@ -115,15 +116,16 @@ impl Board {
     }
 
     /// `backing` has its pages.
-    pub(super) fn map(backing: &Backing, team: &Team<'_>) -> io::Result<Self> {
+    pub(super) fn map(backing: &Backing, name: RegionName, team: &Team<'_>) -> io::Result<Self> {
         let process = &team.communicator.process;
         let node = process.job.node.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         let neighbour = |place| {
-            let peer = team.communicator.targets[team.rank(place).index()].peer;
+            let peer = team.peer(place);
             Neighbour { peer, doorbell: node.doorbell(peer) }
         };
         let board = Self {
             region: backing.map(Self::footprint(team.size))?,
+            name,
             seats: Seats::new(team.size),
             cores: Self::cores(team.size),
             lanes: Self::lanes(team.size),

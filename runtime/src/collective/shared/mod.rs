@@ -14,26 +14,22 @@ mod purpose;
 mod ring;
 mod rooms;
 mod rounds;
+mod set_up;
 mod stage;
 mod wait;
 
 use std::cell::UnsafeCell;
-use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub(super) use board::Board;
 pub(super) use combining::Audience;
-use limpid_btl::region::{Backing, RegionName};
-use limpid_pml::datatype::{Buffer, Datatype};
 use limpid_telemetry::Awaited;
 pub(super) use rounds::SEAT_ROOM;
+pub(super) use set_up::Shelf;
 
-use super::packed::{Packed, Reduction};
 use super::team::Team;
 use crate::communicator::Communicator;
-use crate::process::Process;
-use crate::reduction::Op;
 use crate::wait::Inquiry;
 
 /// Lets a communicator's collectives use its board one at a time, in the order in which they started.
@@ -50,6 +46,12 @@ struct Held {
     /// The weight of the collectives that went by message, and what it must pass before the next attempt.
     weight: usize,
     postponed: usize,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.board.take().into_iter().for_each(|board| board.process.clone().collectives.shelf.put(board));
+    }
 }
 
 // SAFETY: only the one `Turn` that is being served touches `held`.
@@ -135,55 +137,16 @@ impl Turn<'_> {
         held.weight > after.max(held.postponed) && (!has_root || len >= HEAVY || after == 0)
     }
 
-    /// Every rank of `node` gets the board, or none does.
     pub async fn set_up(&mut self, node: &Team<'_>) {
-        let process = &node.communicator.process;
-        // Each rank sends in a barrier, so one that sets up alone, by a mistake in its counts, is noticed.
-        node.barrier().await;
-        // A rank that has heard the outcome goes on to the collective itself.
-        let node = &node.trusting();
-        let offer = (node.me == 0).then(|| offer(node));
-        let name = offer.iter().flatten().next().map_or_else(RegionName::default, |offer| offer.1);
-        let name = node.tell(name, 0).await;
-        // The first rank keeps its backing open until all have answered.
-        let backing = match offer {
-            Some(offer) => offer.map(|offer| offer.0),
-            None if name == RegionName::default() => Err(io::Error::other("the node's first rank could not")),
-            None => within_limit(process).and_then(|()| Backing::open(name)),
-        };
-        let (board, _backing) = match backing {
-            Ok(backing) => (Board::map(&backing, node), Some(backing)),
-            Err(error) => (Err(error), None),
-        };
-        let held = self.held();
-        if all_agree(node, board.is_ok()).await {
-            held.board = board.ok().map(Box::new);
-        } else {
-            held.postponed = held.weight.saturating_mul(4);
-            let reason = board.err().unwrap_or_else(|| io::Error::other("another rank could not"));
-            let _one_writer = process.pml();
-            process.collectives.probe.board_refused(&reason);
+        let outcome = set_up::obtain(node).await;
+        let (held, process) = (self.held(), &node.communicator.process);
+        match outcome {
+            Ok(board) => held.board = Some(board),
+            Err(reason) => {
+                held.postponed = held.weight.saturating_mul(4);
+                let _one_writer = process.pml();
+                process.collectives.probe.board_refused(&reason);
+            }
         }
     }
-}
-
-fn within_limit(process: &Process) -> io::Result<()> {
-    (process.collectives.boards.load(Relaxed) < process.collectives.settings.shared_max)
-        .ok_or_else(|| io::Error::other("coll_shared_max communicators have shared memory already"))
-}
-
-fn offer(node: &Team<'_>) -> io::Result<(Backing, RegionName)> {
-    within_limit(&node.communicator.process)?;
-    let backing = Backing::create()?;
-    backing.reserve(0, Board::footprint(node.size))?;
-    backing.name().map(|name| (backing, name))
-}
-
-async fn all_agree(node: &Team<'_>, agrees: bool) -> bool {
-    let kernel = Op::BitAnd.kernel(&Datatype::BYTE).expect("bytes have bits");
-    let mut vote = u8::from(agrees);
-    // SAFETY: `vote` outlives the reduction.
-    let bytes = Packed::output(&unsafe { Buffer::bytes(&raw mut vote, 1) });
-    node.allreduce(Reduction { input: *bytes, output: *bytes, kernel: &kernel }).await;
-    vote == 1
 }
