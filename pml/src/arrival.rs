@@ -263,7 +263,9 @@ impl Arrivals<'_> {
             wire::ACK | wire::DATA => !backlog.bulk.is_empty(),
             _ => false,
         };
-        let is_satisfied = self.state.phase(self.state.awaited).has_ended();
+        // What follows the last receive's message is better left where it is until the next has been posted.
+        let has_filled_last = std::mem::take(&mut self.state.has_filled) && self.state.posted.len() == 0;
+        let is_satisfied = has_filled_last || self.state.phase(self.state.awaited).has_ended();
         self.state.has_paused = owes_answer && !is_satisfied;
         satisfied(owes_answer || is_satisfied)
     }

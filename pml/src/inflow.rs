@@ -117,6 +117,7 @@ impl State {
             return;
         }
         receive.phase = Phase::Done;
+        self.has_filled = !inflow.is_stand_in;
         inflow.span = Default::default();
         if std::mem::take(&mut inflow.is_incoming) {
             self.incoming.bytes -= receive.arrival.len;

@@ -104,6 +104,8 @@ struct State {
     awaited: RequestId,
     /// Delivering or sending stopped only to give the other its turn.
     has_paused: bool,
+    /// The fragment being delivered has ended a receive of the program's.
+    has_filled: bool,
     unexpected: matching::Unexpected,
     messages: Pool<message::Message>,
     /// How many of them may lack bytes.
@@ -149,6 +151,7 @@ impl Pml {
             posted: Default::default(),
             awaited: RequestId::NONE,
             has_paused: false,
+            has_filled: false,
             unexpected: Default::default(),
             messages: Pool::default(),
             stand_ins: 0,

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::communicator::Communicator;
 use crate::wait::Call;
 
-/// One in so many of a communicator's collectives moves messages, whether or not it waits.
+/// After so many collectives that had no messages of their own, one moves the others', whether or not it waits.
 const PROGRESS_EVERY: u32 = 64;
 
 impl Communicator {
@@ -99,7 +99,9 @@ impl Communicator {
     /// At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
     #[inline(always)]
     fn progress_now_and_then(&self) {
-        if self.collectives.started.load(Relaxed).is_multiple_of(PROGRESS_EVERY) {
+        let calls = self.collectives.without_messages.load(Relaxed).wrapping_add(1);
+        self.collectives.without_messages.store(calls, Relaxed);
+        if calls.is_multiple_of(PROGRESS_EVERY) {
             self.process.progress();
         }
     }

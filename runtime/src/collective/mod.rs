@@ -86,6 +86,8 @@ impl Common {
 #[derive(Default)]
 pub(crate) struct State {
     started: AtomicU32,
+    /// The calls since one had messages. Polling between those would make the next ones' unexpected.
+    without_messages: AtomicU32,
     hierarchy: OnceLock<Hierarchy>,
     queue: Queue,
     /// All its ranks are at one board.

@@ -1,6 +1,7 @@
 //! The ranks that one run of an algorithm joins, and the messages between them.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use limpid_btl::Peer;
 use limpid_pml::datatype::Buffer;
@@ -170,6 +171,7 @@ impl Round<'_> {
     pub fn finish(&mut self) -> impl Future<Output = ()> {
         let process = &self.team.communicator.process;
         process.pml().flush();
+        self.team.communicator.collectives.without_messages.store(0, Relaxed);
         process.until(move |inquiry| {
             while let Some(&request) = self.requests.last()
                 && let Some(outcome) = process.finish(request)
