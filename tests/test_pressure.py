@@ -141,6 +141,13 @@ def test_a_ranks_memory_hardly_grows_with_the_job(run):
     assert many < 1.5 * few
 
 
+def test_fragments_get_their_pages_as_needed_unless_the_lists_are_sized(run):
+    def reserved(**params):
+        return run(2, "ring", 5, params=params).metrics.total("limpid_sm_reserved_bytes")
+
+    assert reserved() < 2 * 2 * (64 << 10) and reserved(btl_sm_free_list_num=4) > 2 * 4 * (64 << 10)
+
+
 @pytest.mark.parametrize("size, is_full", [("4k", False), ("48k", False), ("1m", True)])
 def test_a_job_runs_with_a_tiny_or_full_dev_shm(limpid, program, size, is_full):
     filling = "cat /dev/zero >/dev/shm/filler;" if is_full else ""
@@ -167,6 +174,11 @@ def test_a_rank_that_is_short_of_memory_runs_or_says_so(limpid, program, limit, 
     assert jobs[0].status != 0 and jobs[-1].status == 0
     for job in jobs:
         assert job.status == 0 or re.search(words, job.stderr), job
+
+
+def test_ranks_that_poll_carry_on_when_their_fragments_can_get_no_more_pages(run):
+    metrics = run(2, "pinched", 2_000_000, "polling").metrics
+    assert metrics.total("limpid_fragment_allocation_failures_total") > 0
 
 
 def test_another_user_can_neither_reach_a_jobs_messages_and_logs_nor_join_it(limpid):

@@ -10,7 +10,7 @@ const MOST_ITEMS: usize = 4096;
 crate::parameters! {
     /// The bounds of each of a module's three lists.
     pub struct Limits {
-        /// Items that each free list starts with.
+        /// Items that each free list starts with. If it is set for `sm`, all their pages are reserved at once.
         free_list_num: usize = 4, Count(0..=MOST_ITEMS);
         /// Items that a free list gains when it runs out.
         free_list_inc: usize = 16, Count(1..=MOST_ITEMS);
@@ -51,10 +51,10 @@ impl<T> FreeList<T> {
         Self { list, size: free.len(), free, step: limits.free_list_inc, limit, held, supply, probe }
     }
 
-    /// Whether [`take`](Self::take) would succeed without growing the list.
+    /// What [`take`](Self::take) would give without growing the list.
     #[inline]
-    pub fn has_ready(&self, peer: Peer) -> bool {
-        !self.free.is_empty() && self.is_within_share(peer)
+    pub fn ready(&self, peer: Peer) -> Option<&T> {
+        self.free.last().filter(|_| self.is_within_share(peer))
     }
 
     /// A peer may hold three times what is left for the others, so one that stalls cannot hold everything.
@@ -69,9 +69,9 @@ impl<T> FreeList<T> {
         self.take_if(peer, |_| true)
     }
 
-    /// The list counts as exhausted unless its next item `is_fit`.
+    /// The list counts as exhausted unless some free item `is_fit`.
     #[inline]
-    pub fn take_if(&mut self, peer: Peer, is_fit: impl FnOnce(&T) -> bool) -> Result<Fragment<T>, Refusal> {
+    pub fn take_if(&mut self, peer: Peer, is_fit: impl FnMut(&T) -> bool) -> Result<Fragment<T>, Refusal> {
         let exhausted = Refusal::Exhausted(self.list);
         if !self.is_within_share(peer) {
             return Err(exhausted);
@@ -79,7 +79,7 @@ impl<T> FreeList<T> {
         if self.free.is_empty() {
             self.grow();
         }
-        let item = self.free.pop_if(|item| is_fit(item)).ok_or(exhausted)?;
+        let item = self.free.swap_remove(self.free.iter().rposition(is_fit).ok_or(exhausted)?);
         self.held[peer.index()] += 1;
         self.probe.allocated();
         Ok(Fragment { item, list: self.list, peer })

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -232,6 +233,14 @@ static void exchange(void) {
     }
 }
 
+/* No more shared memory is to be had once the job has started. */
+static void pinched(void) {
+    MPI_Barrier(WORLD);
+    CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}));
+    exchange();
+    number = 36, traded();
+}
+
 /* The receives come in the reverse order of the sends. */
 static void last_first(void) {
     int *values = malloc(number * sizeof *values);
@@ -348,7 +357,7 @@ static void communicators(void) {
 static const Case CASES[] = {
     CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(traded), CASE(shared), CASE(truncation), CASE(away),
     CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
-    CASE(cancels), CASE(outstanding), {0}};
+    CASE(cancels), CASE(outstanding), CASE(pinched), {0}};
 
 int main(int argc, char **argv) {
     number = argc > 2 ? atol(argv[2]) : 0, variant = argc > 3 ? argv[3] : "";

@@ -28,46 +28,53 @@ pub const fn start_of(bytes: usize) -> usize {
     bytes / LINE * LINE - LINE
 }
 
+/// Whether a fragment of this rank's has the pages for `size` bytes, and for the rest of their last line.
+#[inline(always)]
+pub fn holds(base: Base, fragment: usize, size: usize) -> bool {
+    size <= base.load(fragment + RESERVED, Relaxed) as usize
+}
+
+/// How much of a fragment's `room` lies in the pages that `size` bytes need.
+fn paged(fragment: usize, room: usize, size: usize) -> usize {
+    room.min((fragment + LINE + size).next_multiple_of(PAGE) - fragment - LINE)
+}
+
 /// Where a rank gets its fragments.
 #[derive(Clone)]
 pub struct Store {
-    node: Arc<Node>,
-    probe: SmProbe,
-    /// New fragments get all their pages at once.
-    is_lavish: bool,
+    pub node: Arc<Node>,
+    pub probe: SmProbe,
 }
 
 impl Store {
-    pub fn new(node: Arc<Node>, probe: SmProbe, is_lavish: bool) -> Self {
-        Self { node, probe, is_lavish }
-    }
-
-    /// The offsets of so many new fragments for `size` bytes, or of fewer if memory is short. The last comes first in
-    /// the arena.
-    pub fn make(&self, count: usize, size: usize) -> Vec<usize> {
-        let (base, each) = (self.node.base(), footprint(size));
-        let Ok(start) = self.node.set_aside(count * each) else { return Vec::new() };
-        let first = if self.is_lavish { each } else { LINE };
-        let fragments = (0..count).rev().map(|index| start + index * each);
-        let begin = |&fragment: &usize| {
-            base.store(fragment + RESERVED, (first - LINE) as u64, Relaxed);
-            base.store(fragment + ROOM, (each - LINE) as u64, Relaxed);
+    /// The offsets of so many new fragments for `size` bytes, or of fewer if memory is short. The last few, as many as
+    /// are to be `whole`, get all their pages at once.
+    pub fn make(&self, count: usize, size: usize, whole: usize) -> Vec<usize> {
+        let (base, room) = (self.node.base(), footprint(size) - LINE);
+        let Ok(start) = self.node.set_aside(count * footprint(size)) else { return Vec::new() };
+        let begin = |index: usize| {
+            let fragment = start + index * footprint(size);
+            let reserved = if index < whole { room } else { paged(fragment, room, 0) };
+            self.reserve(fragment, LINE + reserved).then(|| {
+                base.store(fragment + RESERVED, reserved as u64, Relaxed);
+                base.store(fragment + ROOM, room as u64, Relaxed);
+                fragment
+            })
         };
-        fragments.filter(|&fragment| self.reserve(fragment, first)).inspect(begin).collect()
+        (0..count).rev().filter_map(begin).collect()
     }
 
-    /// Says whether a fragment of this rank's now has the pages for `size` bytes, and for the rest of their last line.
+    /// Says whether the fragment now [`holds`] that size.
     #[inline(always)]
     pub fn fit(&self, base: Base, fragment: usize, size: usize) -> bool {
-        size <= base.load(fragment + RESERVED, Relaxed) as usize || self.widen(base, fragment, size)
+        holds(base, fragment, size) || self.widen(base, fragment, size)
     }
 
     #[cold]
     fn widen(&self, base: Base, fragment: usize, size: usize) -> bool {
-        let [had, most] = [RESERVED, ROOM].map(|word| base.load(fragment + word, Relaxed) as usize);
-        let room = fragment + LINE;
-        let wanted = most.min((room + size).next_multiple_of(PAGE) - room);
-        let has_grown = self.reserve(room + had, wanted - had);
+        let [had, room] = [RESERVED, ROOM].map(|word| base.load(fragment + word, Relaxed) as usize);
+        let wanted = paged(fragment, room, size);
+        let has_grown = self.reserve(fragment + LINE + had, wanted - had);
         if has_grown {
             base.store(fragment + RESERVED, wanted as u64, Relaxed);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use limpid_telemetry::{RailProbe, SmProbe};
 
 use super::express::OwnLink;
-use super::fragment::{QUEUED_HEADER, SENDER, Store, footprint, start_of};
+use super::fragment::{QUEUED_HEADER, SENDER, Store, footprint, holds, start_of};
 use super::header::{Form, HEADER, Header};
 use super::link::{Link, Record};
 use super::single_copy::SingleCopy;
@@ -75,10 +75,13 @@ impl Sm {
         let reserved = node.ranks().len() * footprint(RESERVED_SIZE);
         let reserves = node.carve(reserved).map_err(Node::exhausted)?;
         probe.reserved(reserved);
-        let store = Store::new(node.clone(), probe.clone(), is_lavish);
+        let store = Store { node: node.clone(), probe: probe.clone() };
         let supply = |size| -> Supply<usize> {
-            let store = store.clone();
-            Box::new(move |count| store.make(count, size))
+            // A message that cannot be cut needs one whole fragment, however short memory becomes.
+            let (store, mut least) = (store.clone(), 1);
+            Box::new(move |count| {
+                store.make(count, size, if is_lavish { count } else { std::mem::take(&mut least) })
+            })
         };
         Ok(Self {
             base: node.base(),
@@ -145,7 +148,7 @@ impl Sm {
         self.link(peer).relays.made += count;
         if let Some(left) = self.spare_relays.checked_sub(count) {
             self.spare_relays = left;
-            for fragment in self.store.make(count, *relay::SIZES.end()) {
+            for fragment in self.store.make(count, *relay::SIZES.end(), 0) {
                 self.take_back(peer, Relay::new(self.base, fragment + LINE, 0));
             }
         }
@@ -170,7 +173,9 @@ impl Sm {
         }
         let depth = if purpose == Purpose::Bulk { self.settings.pipeline_depth } else { usize::MAX };
         let list = self.lists.for_size(size);
-        if !list.has_ready(peer) || list.held_by(peer) >= depth {
+        if !list.ready(peer).is_some_and(|&fragment| holds(self.base, fragment, size))
+            || list.held_by(peer) >= depth
+        {
             self.sweep();
         }
         let list = self.lists.for_size(size);
