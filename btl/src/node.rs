@@ -3,8 +3,9 @@
 //!
 //! ```text
 //! 0      bytes of the arena given out
-//! 128    a mailbox for each rank:  +0 head of its FIFO   +128 doorbell   +136 fast boxes that lead to it
-//!                                  +144 its process id   +192 the rank that last stirred on a core
+//! 128    a line for each core:     the rank that last stirred there
+//! ...    a mailbox for each rank:  +0 head of its FIFO   +128 doorbell   +136 fast boxes that lead to it
+//!                                  +144 its process id
 //! ...    a row for each rank:      a word for each sender, saying how far the rank has read its messages
 //! ...    the arena:                fragments and fast boxes, reserved as they are needed
 //! ```
@@ -24,6 +25,9 @@ use crate::{Doorbell, Fault, Peer};
 /// Two cache lines, since processors fetch lines in pairs.
 pub(crate) const APART: usize = 128;
 const MAILBOX: usize = 2 * APART;
+/// A prime, so that a job's cores seldom share a line, however they are numbered.
+const CORES: usize = 251;
+const MAILBOXES: usize = (APART + CORES * LINE).next_multiple_of(APART);
 
 /// What the node's first rank tells the others.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -117,7 +121,7 @@ impl Node {
     /// Notes that `me` has done something on that core, and says whether no other rank has since it last did.
     #[inline]
     pub fn stir(&self, me: Peer, core: usize) -> bool {
-        let word = APART + core % self.ranks.len() * MAILBOX + APART + LINE;
+        let word = APART + core % CORES * LINE;
         let last = self.base().load(word, Relaxed);
         self.base().store(word, me.0.into(), Relaxed);
         last == u64::from(me.0)
@@ -136,7 +140,7 @@ impl Node {
     }
 
     pub(crate) fn fifo(&self, peer: Peer) -> usize {
-        APART + self.place(peer) * MAILBOX
+        MAILBOXES + self.place(peer) * MAILBOX
     }
 
     pub(crate) fn fast_box_count(&self, peer: Peer) -> usize {
@@ -179,6 +183,6 @@ impl Node {
     }
 
     fn row(ranks: usize, place: usize) -> usize {
-        APART + ranks * MAILBOX + place * (8 * ranks).next_multiple_of(APART)
+        MAILBOXES + ranks * MAILBOX + place * (8 * ranks).next_multiple_of(APART)
     }
 }

@@ -83,8 +83,8 @@ struct Vigil<'a> {
     idle_since: Instant,
     steps: usize,
     noted: Option<Instant>,
-    /// Whether it may poll as a rank with a core of its own does.
-    is_alone: bool,
+    /// How long it may poll as a rank with a core of its own does.
+    free_spin: Duration,
     lingering: Lingering,
     has_rested: bool,
     span: Option<Box<Resting>>,
@@ -210,7 +210,7 @@ impl<'a> Vigil<'a> {
             idle_since: now,
             steps,
             noted: None,
-            is_alone: process.yielding.is_alone(),
+            free_spin: process.yielding.free_spin(process.patience.spin),
             lingering: Lingering::default(),
             has_rested: false,
             span: None,
@@ -252,15 +252,19 @@ impl<'a> Vigil<'a> {
         }
 
         let (spin, idle) = (process.patience.spin, now - self.idle_since);
-        let mut may_spin = || self.is_alone || self.lingering.goes_on(&process.yielding, idle < LINGER);
+        let mut may_spin =
+            || idle < self.free_spin || self.lingering.goes_on(&process.yielding, idle < LINGER);
         if moved || idle < spin && !process.pml.is_contended() && may_spin() {
             return false;
         }
         if !std::mem::replace(&mut self.has_rested, true) {
             self.span = process.wait_probe.resting(self.call);
+            process.yielding.rests();
         }
-        let spun = if process.is_oversubscribed { Duration::ZERO } else { spin };
-        if idle < spun + process.patience.yielding && process.yielding.attempt(now) {
+        if process.is_oversubscribed {
+            self.free_spin = Duration::ZERO;
+        }
+        if idle < self.free_spin + process.patience.yielding && process.yielding.attempt(now) {
             return false;
         }
         self.sleep(is_ready)

@@ -24,6 +24,7 @@ const RAREST_LINGER: u32 = 64;
 /// See [`Solitude`].
 const VAIN_WAITS: u32 = 3;
 const MOST_DOUBT: u32 = 1000;
+const SOLITARY_SPIN: Duration = Duration::from_micros(50);
 
 /// Lets others run on this core.
 ///
@@ -67,7 +68,6 @@ impl Yielding {
         let is_due = now >= self.resumes();
         if is_due {
             self.crowd.iter().for_each(|crowd| crowd.spread(now));
-            self.solitude.has_yielded.store(true, Relaxed);
             yield_now();
             let time = now.elapsed();
             if time >= SLOW {
@@ -77,10 +77,19 @@ impl Yielding {
         is_due
     }
 
-    /// Call as a wait begins. Says whether the others on this core have lately had no use for it.
+    /// Call as a wait begins. Says for how much of `spin` it may poll as on a core of its own.
     #[inline]
-    pub fn is_alone(&self) -> bool {
-        self.crowd.as_ref().is_none_or(|crowd| self.solitude.holds(crowd.stir()))
+    pub fn free_spin(&self, spin: Duration) -> Duration {
+        match &self.crowd {
+            None => spin,
+            Some(crowd) if self.solitude.holds(crowd.stir()) => spin.min(SOLITARY_SPIN),
+            Some(_) => Duration::ZERO,
+        }
+    }
+
+    /// The wait gives up its core.
+    pub fn rests(&self) {
+        self.solitude.has_yielded.store(true, Relaxed);
     }
 
     fn resumes(&self) -> Instant {
