@@ -61,7 +61,7 @@ def test_corners_of_the_standard(limpid, compiler):
     limpid.run(3, limpid.compile("semantics.c", compiler=compiler)).metrics.assert_carried(300_000)
 
 
-@pytest.mark.parametrize("case", ["some", "btls", "collectives"])
+@pytest.mark.parametrize("case", ["some", "btls", "collectives", "roots"])
 def test_calls_that_succeed_at_once_starve_no_other_message(limpid, case):
     limpid.run(2, limpid.compile("unheard.c"), case)
 

@@ -128,8 +128,10 @@ def test_a_rank_may_be_late_for_the_broadcast_that_earns_a_board(limpid):
 
 
 def test_the_world_soon_gets_a_board_but_never_in_a_short_collective_that_a_rank_may_leave_early(limpid):
-    assert case(limpid, 2, "three_barriers", {}).metrics.total("limpid_collective_boards") == 2
-    assert case(limpid, 2, "hasty_roots", {}).metrics.total("limpid_collectives_total", operation="reduce") == 400
+    assert case(limpid, 2, "hasty_roots", {}).metrics.total("limpid_collective_boards") == 0
+    metrics = case(limpid, 2, "three_barriers", {}).metrics
+    assert metrics.total("limpid_collective_boards") == 2
+    assert 1 << 20 < metrics.total("limpid_collective_board_bytes") < 2 << 20
 
 
 @pytest.mark.parametrize("ranks", [2, 5])
@@ -138,15 +140,13 @@ def test_a_communicator_takes_up_the_board_that_all_its_ranks_have_freed(limpid,
     program, params = limpid.compile("collective_cases.c"), BOARD | {"coll_shared_max": most}
     job, spans = traced(limpid, ranks, program, "fleeting", params=params)
     assert 25 * ranks <= job.metrics.total("limpid_collective_board_reuses_total") <= 38 * ranks
-    assert job.metrics.total("limpid_collective_boards") == ranks and named(spans, "board_reuse")
+    assert job.metrics.total("limpid_collective_boards") == 0 and named(spans, "board_reuse")
 
 
 def test_only_a_few_of_a_thousand_communicators_get_memory(limpid):
     metrics = case(limpid, 2, "communicators", BOARD).metrics
     assert metrics.total("limpid_collective_board_refusals_total") == 2 * (1000 - 32)
-    # Only the world's is left.
-    assert metrics.total("limpid_collective_boards") == 2
-    assert 1 << 20 < metrics.total("limpid_collective_board_bytes") < 2 << 20
+    assert metrics.total("limpid_collective_boards") == metrics.total("limpid_collective_board_bytes") == 0
     idle = case(limpid, 2, "communicators", {}).metrics
     assert idle.total("limpid_collective_board_refusals_total") == 0
 

@@ -332,6 +332,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_plain_copy_is_exact_where_a_string_move_would_stall_even_if_the_ranges_overlap() {
+        let pattern: Vec<u8> = (0..20 * PAGE).map(|at| (at % 251) as u8).collect();
+        for distance in [1, 16, PAGE + 31, 9 * PAGE + 16] {
+            for len in [PAGE, PAGE + 77, 8 * PAGE + 5] {
+                let (mut copied, mut model) = (pattern.clone(), pattern.clone());
+                let start = copied.as_mut_ptr();
+                // SAFETY: both ranges are inside the vector.
+                unsafe { plain(start, start.add(distance), len) };
+                model.copy_within(..len, distance);
+                assert_eq!(copied, model);
+            }
+        }
+    }
+
+    #[test]
     fn copies_are_exact_at_every_length_and_alignment() {
         let pattern: Vec<u8> = (0..34_000).map(|at| (at % 251 + 1) as u8).collect();
         for copy in [plain, hand_over, take_over, pull::<false>, stream::<true>] {

@@ -244,6 +244,7 @@ impl Arrivals<'_> {
         owner: Owner<'_>,
     ) -> ControlFlow<()> {
         let fragment = Fragment { from, rail: self.rail, probe: self.probe, bytes, owner };
+        self.state.has_filled = false;
         match wire::split::<Sequence>(bytes).filter(|_| wire::is_sequenced(kind)) {
             None if kind == wire::BUNDLE => self.deliver_bundle(from, bytes),
             None => self.dispatch(kind, fragment),
@@ -264,7 +265,7 @@ impl Arrivals<'_> {
             _ => false,
         };
         // What follows the last receive's message is better left where it is until the next has been posted.
-        let has_filled_last = std::mem::take(&mut self.state.has_filled) && self.state.posted.len() == 0;
+        let has_filled_last = self.state.has_filled && self.state.posted.len() == 0;
         let is_satisfied = has_filled_last || self.state.phase(self.state.awaited).has_ended();
         self.state.has_paused = owes_answer && !is_satisfied;
         satisfied(owes_answer || is_satisfied)

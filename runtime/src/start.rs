@@ -164,8 +164,8 @@ impl Member {
             let mut pml = process.pml();
             (!pml.has_any_backlog() && pml.is_drained()).then_some(())
         });
-        process.block_on(call, self.world.barrier())?;
         process.collectives.close();
+        process.block_on(call, self.world.barrier())?;
         process.close_log();
         // A receiver that got a message by itself has said so, and the bytes count as sent once that is read.
         while process.pml().progress() {}

@@ -104,8 +104,8 @@ groups! {
     }
     Boards [] {
         open: Gauge "limpid_collective_boards"
-            "Communicators whose collectives use shared memory directly, counted at each rank.",
-        bytes: Gauge "limpid_collective_board_bytes" "The shared memory that those communicators hold.",
+            "Boards: shared memory for a communicator's collectives, or kept for a later one. Counted at each rank.",
+        bytes: Gauge "limpid_collective_board_bytes" "The shared memory that those boards hold.",
         reuses: Counter "limpid_collective_board_reuses_total"
             "Times that a communicator took up the shared memory of a freed one.",
         refusals: Counter "limpid_collective_board_refusals_total"

@@ -64,6 +64,20 @@ static void collectives(void) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* The same for a root, whose sends are complete at once. */
+static void roots(void) {
+    MPI_Request request;
+    int is_done = 0, nothing = 0;
+    if (rank == 0) MPI_Irecv(NULL, 0, MPI_INT, 1, 0, WORLD, &request);
+    for (int turn = 0; turn < 20; turn++) MPI_Bcast(&nothing, 1, MPI_INT, 0, WORLD);
+    if (rank == 1) usleep(50000), MPI_Issend(NULL, 0, MPI_INT, 0, 0, WORLD, &request);
+    meet("sent");
+    for (int turn = 0; turn < 15 * PATIENCE; turn++) MPI_Bcast(&nothing, 1, MPI_INT, 0, WORLD);
+    if (rank == 1) MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), CHECK(is_done);
+    meet("tested");
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 /* The receiver reads the message itself, and the sender calls nothing but MPI_Finalize afterwards. */
 static void away(int is_buffered) {
     static char bytes[LONG], attached[LONG + MPI_BSEND_OVERHEAD];
@@ -86,7 +100,7 @@ static void away(int is_buffered) {
 static void freed(void) { away(0); }
 static void buffered(void) { away(1); }
 
-static const Case CASES[] = {CASE(some), CASE(btls), CASE(collectives), CASE(freed), CASE(buffered), {0}};
+static const Case CASES[] = {CASE(some), CASE(btls), CASE(collectives), CASE(roots), CASE(freed), CASE(buffered), {0}};
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);

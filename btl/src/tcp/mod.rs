@@ -64,7 +64,7 @@ crate::parameters! {
         max_send_size: usize = 65 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
         /// The size of one chunk of a long message. With 0 it is 1 MiB on one rail and 128 KiB on several.
         rdma_pipeline_frag_size: usize = 0, Size(0..=1 << 30);
-        /// Whether long chunks are lent to the kernel with `vmsplice`, and not copied into it.
+        /// Whether long chunks may be lent to the kernel with `vmsplice`, and not copied into it.
         zero_copy: bool = true, Flag;
     }
 }

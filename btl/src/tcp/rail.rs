@@ -34,7 +34,7 @@ pub struct Rail {
     inlets: Vec<Option<Inlet>>,
     epoll: Option<OwnedFd>,
     attention: Attention,
-    /// Aligned, as the kernel's own pages are, since its copy could stall otherwise.
+    /// Aligned to a line, since the kernel's copy from the start of a page could stall otherwise.
     staging: Option<HeapBytes>,
     breakage: Breakage,
 }

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::communicator::Communicator;
 use crate::wait::Call;
 
-/// After so many collectives that had no messages of their own, one moves the others', whether or not it waits.
+/// After so many collectives that had no messages to wait for, one moves the others', whether or not it waits.
 const PROGRESS_EVERY: u32 = 64;
 
 impl Communicator {

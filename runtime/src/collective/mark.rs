@@ -16,7 +16,7 @@ const KINDS: u32 = 16;
 pub(super) const IN_ORDER: &str =
     "all ranks of a communicator must call the same collectives in the same order";
 
-/// In place of an algorithm: the collective first sets up a board.
+/// In place of an algorithm: the collective first sets up a board. A long broadcast keeps its own for that.
 pub(super) const SETTING_UP: u32 = 3;
 
 /// `algorithm` is below 4.

@@ -38,9 +38,9 @@ limpid_btl::parameters! {
     pub struct Settings {
         /// Whether collectives use shared memory directly within a node. If not, they are made of messages alone.
         shared: bool = true, Flag;
-        /// The collectives that a communicator runs before it gets shared memory. A long one counts as several, and one on `MPI_COMM_WORLD` as 32 times as many.
+        /// The collectives that a communicator runs before it gets shared memory. A long one counts as several, and a blocking one on `MPI_COMM_WORLD` as 32 times as many.
         shared_after: usize = 64, Count(0..=usize::MAX);
-        /// The most communicators of one rank that have shared memory at a time.
+        /// The most communicators of one rank that have shared memory at a time, counting freed ones whose memory it keeps.
         shared_max: usize = 32, Count(0..=usize::MAX);
         /// From this many bytes for each rank, collectives save bandwidth rather than steps.
         long: usize = 16 << 10, Size(1..=usize::MAX);
@@ -76,7 +76,7 @@ impl Common {
         }
     }
 
-    /// The rank leaves its job.
+    /// The rank starts to leave its job, and has no use for another board.
     pub fn close(&self) {
         self.shelf.close();
     }
@@ -86,7 +86,7 @@ impl Common {
 #[derive(Default)]
 pub(crate) struct State {
     started: AtomicU32,
-    /// The calls since one had messages. Polling between those would make the next ones' unexpected.
+    /// The calls since one had messages to wait for. Polling between those would make the next ones' unexpected.
     without_messages: AtomicU32,
     hierarchy: OnceLock<Hierarchy>,
     queue: Queue,

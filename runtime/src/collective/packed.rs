@@ -186,7 +186,7 @@ fn spares() -> MutexGuard<'static, Spares> {
 impl Packed {
     /// Its bytes are initialised, since a peer that gives the collective another length leaves some unwritten.
     pub fn scratch(len: usize) -> Self {
-        let mut scratch = spares().take(len);
+        let mut scratch = if len == 0 { Vec::new() } else { spares().take(len) };
         Self { bytes: Bytes { start: scratch.as_mut_ptr(), len }, scratch }
     }
 

@@ -171,7 +171,9 @@ impl Round<'_> {
     pub fn finish(&mut self) -> impl Future<Output = ()> {
         let process = &self.team.communicator.process;
         process.pml().flush();
-        self.team.communicator.collectives.without_messages.store(0, Relaxed);
+        if !self.requests.is_empty() {
+            self.team.communicator.collectives.without_messages.store(0, Relaxed);
+        }
         process.until(move |inquiry| {
             while let Some(&request) = self.requests.last()
                 && let Some(outcome) = process.finish(request)

@@ -123,8 +123,8 @@ impl Turn<'_> {
 
     /// Counts a collective of `len` bytes toward the board, and says whether the time for it has come.
     ///
-    /// Setting it up makes each rank wait for all. So it is never due in a short collective that `has_root`, which
-    /// programs may expect to leave before the others have come.
+    /// Setting it up makes each rank wait for all, and programs may expect to leave a collective that `has_root` before
+    /// the others have come. So it is due in such a one only if that counts as long.
     #[inline]
     pub fn is_board_due(&mut self, team: &Team<'_>, len: usize, has_root: bool) -> bool {
         /// The bytes that weigh as much as one more call.
@@ -132,9 +132,11 @@ impl Turn<'_> {
         /// Messages need memory of their own, which soon costs more than the board's.
         const LASTING: usize = 32;
         let (held, after) = (self.held(), team.settings().shared_after);
-        let each = if team.communicator.collectives.is_lasting { LASTING } else { 1 };
+        let each = if team.communicator.collectives.is_lasting && !team.is_unattended { LASTING } else { 1 };
         held.weight = held.weight.saturating_add((1 + len / HEAVY) * each);
-        held.weight > after.max(held.postponed) && (!has_root || len >= HEAVY || after == 0)
+        held.weight > after.max(held.postponed)
+            && (!has_root || len >= HEAVY || after == 0)
+            && team.communicator.process.collectives.shelf.is_open()
     }
 
     pub async fn set_up(&mut self, node: &Team<'_>) {

@@ -50,6 +50,15 @@ impl Shelf {
         })
     }
 
+    /// Says whether there was a board to drop.
+    fn drop_oldest(&self) -> bool {
+        self.with(|boards| boards.as_mut()?.pop_front()).is_some()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.with(|boards| boards.is_some())
+    }
+
     pub fn close(&self) {
         self.with(Option::take);
     }
@@ -57,7 +66,7 @@ impl Shelf {
 
 /// Every rank of `node` gets the board, or none does.
 pub(super) async fn obtain(node: &Team<'_>) -> io::Result<Box<Board>> {
-    // Each rank sends in a barrier, so one that sets up alone, by a mistake in its counts, is noticed.
+    // Each rank sends in a barrier, so one that sets up alone, by a mistake in its counts, can be noticed.
     node.barrier().await;
     // A rank that has heard the outcome goes on to the collective itself.
     let node = &node.trusting();
@@ -101,7 +110,7 @@ async fn make(node: &Team<'_>) -> io::Result<Board> {
 
 fn make_room(process: &Process) -> io::Result<()> {
     let common = &process.collectives;
-    (common.boards.load(Relaxed) < common.settings.shared_max || common.shelf.take(|_| true).is_some())
+    (common.boards.load(Relaxed) < common.settings.shared_max || common.shelf.drop_oldest())
         .ok_or_else(|| io::Error::other("coll_shared_max communicators have shared memory already"))
 }
 
