@@ -112,6 +112,23 @@ static void split(void) {
     MPI_Comm_split(WORLD, rank / 2, -rank, &comm), use(comm);
 }
 
+/* A library's call: a communicator of its own, for SIZE sums. */
+static void fleeting(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    for (int i = 0, sum; i < size; i++) MPI_Allreduce(&i, &sum, 1, MPI_INT, MPI_MAX, comm), require(sum == i);
+    MPI_Comm_free(&comm);
+}
+
+static void exscan(void) {
+    static int *ones, *below;
+    int count = size / sizeof(int);
+    if (!ones) ones = calloc(size, 1), below = calloc(size, 1), ones[count - 1] = 1;
+    below[count - 1] = 0;
+    MPI_Exscan(ones, below, count, MPI_INT, MPI_SUM, WORLD);
+    require(rank == 0 || below[count - 1] == rank);
+}
+
 /* SIZE receives, completed one by one. */
 static void any(void) {
     MPI_Request requests[size];
@@ -229,6 +246,8 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "ragged")) value = latency(ragged);
     else if (!strcmp(name, "dup")) value = microseconds(duplicate);
     else if (!strcmp(name, "split")) value = microseconds(split);
+    else if (!strcmp(name, "fleeting")) value = microseconds(fleeting);
+    else if (!strcmp(name, "exscan")) value = microseconds(exscan);
     else if (!strcmp(name, "waitany")) value = microseconds(any) / size;
     else if (!strcmp(name, "wildcards")) value = microseconds(wildcards) / size;
     else if (!strcmp(name, "ibarrier")) value = immediate(ibarrier, "");
