@@ -77,6 +77,15 @@ def test_a_message_that_both_ranks_copy_is_whole_and_counted_once(limpid, run, i
 
 
 @LIMITS
+@pytest.mark.parametrize("variant", ["mapped", "refused"])
+def test_a_long_message_in_the_librarys_memory_is_copied_once_if_it_can_be(limpid, run, variant, params):
+    inside = [limpid.compile("deny.c"), "process_vm_readv"]
+    metrics = run(2, "lent", 0, variant, params=params, inside=inside).metrics
+    assert metrics.total("limpid_sm_single_copy_bytes_total") == (4 * 600_000 if variant == "mapped" else 0)
+    assert metrics.total("limpid_sm_single_copy_denied_total") == (variant == "refused")
+
+
+@LIMITS
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_message_too_long_for_its_receive_is_cut_and_reported(run, ranks, params):
     run(ranks, "truncation", params=params)

@@ -9,6 +9,8 @@ pub const LINE: usize = 64;
 pub const SHORT: usize = 32;
 pub(crate) const PAGE: usize = 4096;
 
+/// So many bytes and their source outgrow a core's share of the last-level cache.
+pub const UNCACHED: usize = 8 << 20;
 /// Shorter copies gain nothing from [`hand_over`] and [`take_over`].
 pub const WORTHWHILE: usize = 512;
 /// What a fragment of that size may hold besides the bytes that are copied out of it.

@@ -10,6 +10,7 @@ pub mod component;
 pub mod copy;
 pub mod doorbell;
 pub mod free_list;
+pub mod heap;
 mod loopback;
 pub mod module;
 pub mod node;

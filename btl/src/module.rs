@@ -283,6 +283,11 @@ pub trait Module: Send {
         Err(Refusal::Exhausted(List::User))
     }
 
+    /// As [`register`](Self::register), only if getting all of `buffer` would cost the peer no more than one plain copy.
+    fn lend(&mut self, _buffer: *const [u8]) -> Option<RemoteKey> {
+        None
+    }
+
     fn deregister(&mut self, _key: RemoteKey) {}
 
     /// Whether `key` was made by the module at the other end of this rail. Keys start with a word that no

@@ -41,6 +41,10 @@ impl Backing {
         Ok(RegionName { process: std::process::id(), descriptor: self.0.as_raw_fd() as u32, inode })
     }
 
+    pub fn size(&self) -> io::Result<usize> {
+        Ok(fs::fstat(&self.0)?.st_size as usize)
+    }
+
     /// Gives a range its zeroed pages. Touching only reserved ranges is what rules out SIGBUS.
     pub fn reserve(&self, offset: usize, len: usize) -> io::Result<()> {
         // Past this limit the kernel would raise SIGXFSZ.

@@ -1,5 +1,6 @@
 //! Receiving a message that comes in more than one fragment, or that waits for an ACK.
 
+use limpid_btl::copy::UNCACHED;
 use limpid_btl::{Fault, Peer, RemoteKey};
 use limpid_telemetry::{MessageId, RailProbe, Side};
 
@@ -21,7 +22,7 @@ impl Incoming {
     /// Whether they and their sources outgrow a rank's share of the last-level cache, which is less in a crowd.
     #[inline]
     pub fn is_flood(&self, is_crowded: bool) -> bool {
-        self.most > if is_crowded { 2 << 20 } else { 8 << 20 }
+        self.most > if is_crowded { UNCACHED / 4 } else { UNCACHED }
     }
 
     fn add(&mut self, len: usize) {
@@ -81,16 +82,21 @@ impl State {
     }
 
     pub(crate) fn matched(&mut self, index: u32) {
-        let receive = &self.receives.pool[index];
-        if receive.inflow.exposure.is_some() && receive.buffer.plain_room(receive.arrival.len).is_some() {
-            self.exposed.push_back(self.receives.pool.handle(index));
+        let (handle, receive) = (self.receives.pool.handle(index), &mut self.receives.pool[index]);
+        let can_get =
+            receive.inflow.exposure.is_some() && receive.buffer.plain_room(receive.arrival.len).is_some();
+        match (can_get, receive.inflow.flags & wire::LENT != 0) {
+            (true, true) if self.loans.accepts_next() => self.loans.waiting.push_back(handle),
+            _ => {
+                receive.inflow.flags &= !wire::LENT;
+                self.exposed.extend(can_get.then_some(handle));
+            }
         }
         self.acknowledge(index);
     }
 
-    /// Sends the ACK, if the sender still waits for one.
+    /// Sends the ACK, if the sender still waits for one and has not lent the message.
     fn acknowledge(&mut self, index: u32) {
-        let handle = self.receives.pool.handle(index);
         let receive = &mut self.receives.pool[index];
         let (Arrival { peer, envelope, len, .. }, inflow) = (receive.arrival, &mut receive.inflow);
         if inflow.flags & wire::WANTS_ACK != 0 {
@@ -100,8 +106,16 @@ impl State {
             self.incoming.add(if inflow.is_incoming { len } else { 0 });
             let id = MessageId { from: peer.0, to: self.me.0, sequence: inflow.sequence.0 };
             inflow.span = self.flow.probe.rendezvous(Side::Receive, id, envelope.tag.0 as i32, len);
-            self.endpoints.control(peer, Control::Ack(Ack { send: inflow.send, receive: handle }));
+            if inflow.flags & wire::LENT == 0 {
+                self.ask_for(index);
+            }
         }
+    }
+
+    pub(crate) fn ask_for(&mut self, index: u32) {
+        let Receive { arrival, ref inflow, .. } = self.receives.pool[index];
+        let ack = Ack { send: inflow.send, receive: self.receives.pool.handle(index) };
+        self.endpoints.control(arrival.peer, Control::Ack(ack));
     }
 
     #[inline]

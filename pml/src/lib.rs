@@ -117,6 +117,7 @@ struct State {
     errands: Pool<rendezvous::Errand>,
     /// Matched receives that could get their bytes themselves.
     exposed: VecDeque<Handle>,
+    loans: getting::Loans,
     /// Registrations to end, with their rails.
     withdrawn: Vec<(usize, RemoteKey)>,
     replies: Replies,
@@ -161,6 +162,7 @@ impl Pml {
             sends: request::Sends::new(rails.len(), settings.request_cache_size),
             errands: Pool::default(),
             exposed: VecDeque::new(),
+            loans: Default::default(),
             withdrawn: Vec::new(),
             replies: Replies::default(),
             attached: 0,

@@ -39,6 +39,10 @@ impl Pml {
             // Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
             let has_sent_own = self.state.endpoints.listed.contains(&me) && self.drain(me);
             moved |= has_sent_own | self.follow_up();
+            // Its end shows in the next poll.
+            if self.get_lent() {
+                (moved, self.state.has_paused) = (true, true);
+            }
             if !(std::mem::take(&mut self.state.has_paused) && rounds < MOST_PAUSES || has_sent_own) {
                 return moved;
             }
@@ -170,6 +174,9 @@ impl Pml {
 impl State {
     #[inline(always)]
     pub(crate) fn has_chores(&self) -> bool {
-        !self.endpoints.listed.is_empty() | !self.replies.is_empty() | !self.withdrawn.is_empty()
+        !self.endpoints.listed.is_empty()
+            | !self.replies.is_empty()
+            | !self.withdrawn.is_empty()
+            | !self.loans.waiting.is_empty()
     }
 }

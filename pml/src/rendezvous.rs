@@ -120,7 +120,7 @@ impl State {
 
     /// The receiver has the whole message, perhaps by its own efforts.
     pub(crate) fn on_fin(&mut self, send: Handle, probe: &RailProbe) {
-        let Some(index) = self.sends.pool.resolve(send) else { return };
+        let Some(index) = self.answered(send).or_else(|| self.sends.pool.resolve(send)) else { return };
         let send = &mut self.sends[index];
         self.withdrawn.extend(send.exposure.take());
         send.count(probe, send.buffer.len() - send.sent);
@@ -179,8 +179,10 @@ impl State {
                 let (inflow, bytes) =
                     (&mut self.receives.pool[index].inflow, if outcome == Outcome::Done { bytes } else { 0 });
                 (inflow.is_getting, inflow.got) = (false, inflow.got + bytes);
-                if outcome == Outcome::Denied {
-                    self.exposed.retain(|handle| handle.index != index);
+                match (outcome, inflow.flags & wire::LENT != 0) {
+                    (Outcome::Done, _) => {}
+                    (_, true) => self.ask_for(index),
+                    (_, false) => self.exposed.retain(|handle| handle.index != index),
                 }
                 self.count_received(index, bytes, probe);
             }

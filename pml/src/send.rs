@@ -239,7 +239,7 @@ impl Pml {
         }
         let flags = if is_first && send.cargo == Cargo::Message {
             send.overlaps = endpoint.starts_lone(posted.len(), send.is_unattended);
-            send.plan(endpoint, &mut self.rails, *is_crowded)
+            send.plan(endpoint, &mut self.rails, *is_crowded, posted.len() > 0)
         } else {
             0
         };
@@ -341,18 +341,23 @@ impl Send {
     /// Settles how much leaves unasked, and returns the flags for the envelope.
     ///
     /// Nothing of a long message does if it follows unanswered ones: the receiver would have to store those bytes to
-    /// get at the rest of the earlier message. Nor if it can be put, which spares a copy on each side.
+    /// get at the rest of the earlier message. Nor if it can be put or is lent, which spares copies. It is lent unless
+    /// both ranks have a core and the time to share its copying.
     fn plan(
         &mut self,
         Endpoint { route, account, unanswered, .. }: &Endpoint,
         rails: &mut [Rail],
         is_crowded: bool,
+        is_receiving: bool,
     ) -> u32 {
         let len = self.buffer.len();
         let unasked = route.unasked(len, self.is_unattended);
         let (has_credit, is_short) = (account.covers(unasked), unasked == len && !self.is_synchronous);
         let can_put = rails[route.next_rail].attributes.abilities.put && self.buffer.contiguous().is_some();
-        let is_better_asked = unasked < len && (*unanswered > 0 || can_put);
+        let is_lent = unasked < len
+            && (is_crowded || is_receiving || self.is_unattended)
+            && matches!(route.rails[..], [only] if self.lend(&mut rails[usize::from(only)], only.into()));
+        let is_better_asked = unasked < len && (*unanswered > 0 || can_put || is_lent);
         self.unasked = if has_credit && !is_better_asked { unasked } else { 0 };
         if let [only] = route.rails[..]
             && len > self.unasked.max(route.rndv_eager_limit).max(route.eager_bound)
@@ -364,6 +369,7 @@ impl Send {
             | flag(!has_credit, wire::NO_CREDIT)
             | flag(!has_credit && is_short, wire::HELD)
             | flag(self.exposure.is_some(), wire::EXPOSED)
+            | flag(is_lent, wire::LENT)
     }
 
     /// That many more bytes have been handed to a rail.

@@ -82,6 +82,8 @@ pub const NO_CREDIT: u32 = 2;
 pub const HELD: u32 = 4;
 /// The receiver may get the payload itself, and answers [`FIN`].
 pub const EXPOSED: u32 = 8;
+/// The receiver had better get it all, and answer with [`FIN`] in place of an ACK.
+pub const LENT: u32 = 16;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

@@ -177,6 +177,43 @@ static void shared(void) {
     }
 }
 
+/* Long messages leave from the library's memory, in turn for a receive that is posted, late, has gaps or is too short.
+ * The sender stays away for the first two. In the variant "refused" the receiver cannot open that memory. */
+static void lent(void) {
+    unsigned char *block, *gapped = malloc(2 * LONG);
+    MPI_Datatype alternate;
+    MPI_Request sending, receiving;
+    MPI_Status status;
+    int is_refused = is("refused"), is_cancelled;
+    MPI_Type_vector(LONG, 1, 2, MPI_BYTE, &alternate), MPI_Type_commit(&alternate);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (is_refused && rank == 1) CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}));
+    for (int turn = 0; turn < 8; turn++) {
+        enum { POSTED, LATE, GAPPED, SHORT } way = turn % 4;
+        int is_away = way <= LATE && !is_refused;
+        if (rank == 1 && way == POSTED) MPI_Irecv(in, LONG, MPI_BYTE, 0, 0, WORLD, &receiving);
+        MPI_Barrier(WORLD);
+        if (rank == 0) {
+            MPI_Alloc_mem((turn + 1) * 5 << 20, MPI_INFO_NULL, &block);
+            MPI_Issend(fill(block + (turn * 5 << 20) + turn, LONG, turn), LONG, MPI_BYTE, 1, 0, WORLD, &sending);
+            if (is_away) stay_away();
+            MPI_Wait(&sending, IGNORE);
+            MPI_Issend(block, LONG, MPI_BYTE, 1, 1, WORLD, &sending);
+            MPI_Cancel(&sending), MPI_Wait(&sending, &status), MPI_Test_cancelled(&status, &is_cancelled);
+            CHECK(is_cancelled);
+            MPI_Free_mem(block);
+            continue;
+        }
+        if (way != POSTED) MPI_Probe(0, 0, WORLD, IGNORE);
+        if (way == GAPPED) MPI_Irecv(gapped, 1, alternate, 0, 0, WORLD, &receiving);
+        else if (way != POSTED) MPI_Irecv(in, LONG - (way == SHORT), MPI_BYTE, 0, 0, WORLD, &receiving);
+        CHECK(class_of(MPI_Wait(&receiving, IGNORE)) == (way == SHORT ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+        if (is_away) call_back();
+        for (int at = 0; way == GAPPED && at < LONG; at++) in[at] = gapped[2 * at];
+        CHECK(!memcmp(in, fill(out, LONG, turn), LONG - (way == SHORT)));
+    }
+}
+
 /* The receive's buffer ends where an unmapped page begins. */
 static void truncation(void) {
     char *pages = mmap(NULL, 2 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *end = pages + (1 << 20);
@@ -357,7 +394,7 @@ static void communicators(void) {
 static const Case CASES[] = {
     CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(traded), CASE(shared), CASE(truncation), CASE(away),
     CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
-    CASE(cancels), CASE(outstanding), CASE(pinched), {0}};
+    CASE(cancels), CASE(outstanding), CASE(pinched), CASE(lent), {0}};
 
 int main(int argc, char **argv) {
     number = argc > 2 ? atol(argv[2]) : 0, variant = argc > 3 ? argv[3] : "";

@@ -94,7 +94,7 @@ impl Sm {
             store,
             holders: Vec::new(),
             arrivals: Vec::new(),
-            single_copy: SingleCopy::new(settings.single_copy),
+            single_copy: SingleCopy::new(settings.single_copy, node.ranks().len()),
             reserves,
             relays: settings.relays(limits),
             spare_relays: relay::PAIRS * settings.relays(limits),
@@ -352,6 +352,10 @@ impl Module for Sm {
 
     unsafe fn register(&mut self, _peer: Peer, buffer: *mut [u8]) -> Result<RemoteKey, Refusal> {
         Ok(self.single_copy.expose(buffer))
+    }
+
+    fn lend(&mut self, buffer: *const [u8]) -> Option<RemoteKey> {
+        SingleCopy::lend(buffer).filter(|_| self.settings.single_copy)
     }
 
     fn accepts(&self, _peer: Peer, key: &RemoteKey) -> bool {

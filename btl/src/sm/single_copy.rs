@@ -1,22 +1,39 @@
-//! Reading a peer's buffer straight from its address space.
+//! Reading a peer's buffer straight from its address space: through the kernel, or by mapping it if it is in the
+//! [`heap`].
+
+use std::io;
 
 use limpid_telemetry::SmProbe;
 
+use crate::copy::{UNCACHED, pull, stream};
 use crate::free_list::{Fragment, FreeList};
+use crate::heap::{self, Mappings, Place};
 use crate::process_copy::{Direction, copy};
 use crate::{Outcome, RemoteKey, Sink, Token};
 
 const MARK: u64 = u64::from_le_bytes(*b"sm\0\0\0\0\0\0");
+const LENT: u64 = u64::from_le_bytes(*b"sm lent\0");
 
 pub struct SingleCopy {
     is_allowed: bool,
     process: u64,
+    mappings: Mappings,
     ended: Vec<(Fragment<()>, Token, Outcome)>,
 }
 
 impl SingleCopy {
-    pub fn new(is_allowed: bool) -> Self {
-        Self { is_allowed, process: std::process::id().into(), ended: Vec::new() }
+    pub fn new(is_allowed: bool, ranks: usize) -> Self {
+        Self {
+            is_allowed,
+            process: std::process::id().into(),
+            mappings: Mappings::new(ranks),
+            ended: Vec::new(),
+        }
+    }
+
+    pub fn lend(buffer: *const [u8]) -> Option<RemoteKey> {
+        let [first, second, third] = bytemuck::cast(heap::locate(buffer.addr(), buffer.len())?);
+        Some(RemoteKey([LENT, first, second, third]))
     }
 
     /// The key is only an address, so any number of buffers may be exposed at once.
@@ -25,7 +42,7 @@ impl SingleCopy {
     }
 
     pub fn accepts(&self, key: &RemoteKey) -> bool {
-        self.is_allowed && key.0[0] == MARK
+        self.is_allowed && matches!(key.0[0], MARK | LENT)
     }
 
     /// Copies at once. The first refusal by the system is the last attempt.
@@ -40,10 +57,8 @@ impl SingleCopy {
         token: Token,
         probe: &SmProbe,
     ) {
-        let [_, process, address, _] = key.0;
         // SAFETY: the caller's promise.
-        let outcome = match unsafe { copy(Direction::Read, process as i32, address as usize + offset, into) }
-        {
+        let outcome = match unsafe { self.read(key, offset, into) } {
             Ok(()) => {
                 probe.single_copy(into.len());
                 Outcome::Done
@@ -55,6 +70,22 @@ impl SingleCopy {
             }
         };
         self.ended.push((descriptor, token, outcome));
+    }
+
+    /// # Safety
+    /// As for [`get`](Self::get).
+    unsafe fn read(&mut self, key: RemoteKey, offset: usize, into: *mut [u8]) -> io::Result<()> {
+        let RemoteKey([mark, words @ ..]) = key;
+        if mark == MARK {
+            // SAFETY: the caller's promise.
+            return unsafe { copy(Direction::Read, words[0] as i32, words[1] as usize + offset, into) };
+        }
+        let place: Place = bytemuck::cast(words);
+        let from = self.mappings.open(Place { offset: place.offset + offset, ..place }, into.len())?;
+        let copy = if into.len() < UNCACHED { pull::<false> } else { stream::<false> };
+        // SAFETY: the caller's promise, and the sender keeps its bytes as they are until it hears that they were read.
+        unsafe { copy(from, into.cast(), into.len()) };
+        Ok(())
     }
 
     #[inline]

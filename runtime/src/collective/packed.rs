@@ -1,7 +1,7 @@
 //! Packed bytes, in a caller's buffer or in scratch memory. Reductions work on these alone.
 
 use std::ops::{Deref, Range};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use bytemuck::Pod;
 use limpid_btl::copy;
@@ -180,7 +180,7 @@ pub(super) struct Packed {
 /// Scratch memory between its uses. The C library would give its pages back each time, and fetch new ones.
 fn spares() -> MutexGuard<'static, Spares> {
     static SPARES: LazyLock<Mutex<Spares>> = LazyLock::new(|| Mutex::new(Spares::new(16 << 20)));
-    SPARES.lock().unwrap_or_else(PoisonError::into_inner)
+    limpid_telemetry::lock(&SPARES)
 }
 
 impl Packed {

@@ -74,7 +74,7 @@ impl Card {
         let shares = has_neighbours && (rings || flavor == Flavor::Shared);
         let offered = base.filter(|_| shares && size > 0);
         let in_heap = offered.and_then(|base| heap::locate(base, size));
-        let in_heap = in_heap.map(|(allocation, start)| (allocation.heap, allocation.offset + start));
+        let in_heap = in_heap.map(|place| (place.heap, place.offset));
         let flag = |holds: bool, flag| if holds { flag } else { 0 };
         Self {
             size: size as u64,

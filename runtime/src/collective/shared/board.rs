@@ -19,13 +19,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use limpid_btl::copy::LINE;
+use limpid_btl::heap::Mappings;
 use limpid_btl::region::{Backing, Region, RegionName};
 use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Context;
 use limpid_telemetry::{CollectiveKind as Kind, RailProbe};
 
 use super::lines::Pen;
-use super::loans::Mappings;
 use super::purpose::Purpose;
 use super::rounds::Seats;
 use super::stage::{Layout, Stage, Step};
@@ -142,7 +142,7 @@ impl Board {
             call: "",
             untimed: AtomicU32::new(0),
             pen: Pen::default(),
-            mappings: Mappings::default(),
+            mappings: Mappings::new(team.size),
             scratch: super::combining::scratch(team.size),
             process: process.clone(),
             context: team.communicator.context,

@@ -1,12 +1,10 @@
 //! Long blocks in memory from `MPI_Alloc_mem`. Their owner says where they lie, and their reader maps that memory
 //! and copies them once. A reader that cannot map it declines, and gets them by message.
 
-use std::collections::VecDeque;
-use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
-use limpid_btl::region::{Backing, Region};
+use limpid_btl::heap::{self, Place};
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 use smallvec::SmallVec;
@@ -18,28 +16,23 @@ use crate::Result;
 use crate::collective::packed::Bytes;
 use crate::collective::stores::Stores;
 use crate::collective::team::fits;
-use crate::window::heap::{self, Allocation};
 
 /// A shorter block is not worth its owner's wait for the reader.
 const SHORTEST: usize = 16 << 10;
 /// That wait is longer where ranks share cores.
 const SHORTEST_IN_CROWD: usize = 48 << 10;
-/// The allocations that stay mapped, for each rank at the board.
-const KEPT: usize = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Loan {
-    allocation: Allocation,
-    start: usize,
+    place: Place,
     pub len: usize,
 }
 
 impl Loan {
     pub fn of(block: &Buffer) -> Option<Self> {
         let start = block.contiguous().filter(|_| block.len() > SHORTEST)?;
-        let (allocation, start) = heap::locate(start.addr(), block.len())?;
-        Some(Self { allocation, start, len: block.len() })
+        Some(Self { place: heap::locate(start.addr(), block.len())?, len: block.len() })
     }
 }
 
@@ -56,26 +49,6 @@ impl Loans {
     }
 }
 
-/// Other ranks' allocations, the last used first. One that its owner frees loses its pages, mapped or not.
-#[derive(Default)]
-pub(super) struct Mappings(VecDeque<(Allocation, Region)>);
-
-impl Mappings {
-    fn open(&mut self, loan: Loan, most: usize) -> io::Result<Bytes> {
-        let Allocation { heap, offset, size } = loan.allocation;
-        let known = self.0.iter().position(|(allocation, _)| *allocation == loan.allocation);
-        let mapping = match known.and_then(|place| self.0.remove(place)) {
-            Some(mapping) => mapping,
-            None => (loan.allocation, Backing::open(heap)?.map_range(offset, size)?),
-        };
-        // SAFETY: the mapping is kept at least until the next loan, and its owner waits until it has been used.
-        let all = unsafe { Bytes::new(mapping.1.start(), size) };
-        self.0.push_front(mapping);
-        self.0.truncate(most);
-        Ok(all.part(loan.start..loan.start + loan.len))
-    }
-}
-
 impl Board {
     /// Whether lending blocks of about `len` bytes is worth the wait for their readers. In an alltoall, a rank waits
     /// for them anyway.
@@ -86,13 +59,14 @@ impl Board {
 
     /// Maps lent memory, or declines all loans of the step, which this rank has not passed yet.
     pub(super) fn open(&mut self, step: Step, loan: Loan) -> Option<Bytes> {
-        let opened = self.mappings.open(loan, KEPT * self.size());
+        let opened = self.mappings.open(loan.place, loan.len);
         if let Err(reason) = &opened {
             self.declined(self.me).store(step.number, Relaxed);
             let _one_writer = self.process.pml();
             self.process.collectives.probe.loan_declined(reason);
         }
-        opened.ok()
+        // SAFETY: the mapping is kept at least until the next loan, and its owner waits until it has been used.
+        opened.ok().map(|start| unsafe { Bytes::new(start, loan.len) })
     }
 
     /// A rank that has declined waits for its lenders, so it cannot have declined again in a later step.

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
 use limpid_btl::region::{Backing, RegionName};
@@ -32,7 +32,7 @@ impl Default for Shelf {
 impl Shelf {
     /// Dropping a board takes the PML's lock, so `change` returns those that go.
     fn with<T>(&self, change: impl FnOnce(&mut Option<VecDeque<Box<Board>>>) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut limpid_telemetry::lock(&self.0))
     }
 
     pub fn put(&self, board: Box<Board>) {

@@ -1,15 +1,16 @@
-//! The memory of `MPI_Alloc_mem`. Other ranks of the node can map it, so a window that is created on it is
-//! accessed directly.
+//! The memory of `MPI_Alloc_mem`. Other ranks of the node can map it, so they copy long data from it just once, and
+//! access a window that is created on it directly.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, Once};
 
-use limpid_btl::region::{Backing, Region, RegionName};
 use rustix::mm::{MprotectFlags, MremapFlags, mprotect, mremap_fixed};
 use rustix::param::page_size;
+
+use crate::region::{Backing, Region, RegionName};
 
 /// Each block is a mapping of whole pages, so a program that makes more than this gets ordinary memory.
 const MOST_BLOCKS: usize = 1024;
@@ -22,13 +23,12 @@ struct Block {
     offset: usize,
 }
 
-/// Where another process finds a block.
-#[derive(Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+/// Where another process finds a byte of a block.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(crate) struct Allocation {
+pub struct Place {
     pub heap: RegionName,
     pub offset: usize,
-    pub size: usize,
 }
 
 struct Heap {
@@ -48,7 +48,7 @@ fn heap() -> MutexGuard<'static, Heap> {
 }
 
 /// The node's memory and swap, in bytes.
-pub(super) fn node_memory() -> usize {
+pub fn node_memory() -> usize {
     let system = rustix::system::sysinfo();
     (system.totalram + system.totalswap) as usize * system.mem_unit as usize
 }
@@ -151,13 +151,45 @@ pub unsafe fn free(start: *mut u8) -> bool {
     true
 }
 
-/// The block that holds `size` bytes at `address`, and where in it they start.
-pub(crate) fn locate(address: usize, size: usize) -> Option<(Allocation, usize)> {
+/// The place of `address`, if `size` bytes from there on lie in one block.
+pub fn locate(address: usize, size: usize) -> Option<Place> {
     let heap = heap();
     let (&start, Block { region, offset }) = heap.blocks.range(..=address).next_back()?;
     ((address - start).checked_add(size)? <= region.size()).then_some(())?;
-    Some((
-        Allocation { heap: heap.backing.as_ref()?.1, offset: *offset, size: region.size() },
-        address - start,
-    ))
+    Some(Place { heap: heap.backing.as_ref()?.1, offset: offset + (address - start) })
+}
+
+/// Stretches of other ranks' heaps, the last used first. A block that its owner frees loses its pages, mapped or not.
+pub struct Mappings {
+    stretches: VecDeque<(Place, Region)>,
+    most: usize,
+}
+
+impl Mappings {
+    /// For so many ranks.
+    pub fn new(ranks: usize) -> Self {
+        Self { stretches: VecDeque::new(), most: 4 * ranks }
+    }
+
+    /// The address of `len` bytes, which stay mapped at least until the next call.
+    pub fn open(&mut self, Place { heap, offset }: Place, len: usize) -> io::Result<*mut u8> {
+        /// A new mapping faults on each page, which costs more than a copy. So one serves the bytes around too.
+        const STRETCH: usize = 16 << 20;
+        let holds = |(start, region): &(Place, Region)| {
+            start.heap == heap && start.offset <= offset && offset + len <= start.offset + region.size()
+        };
+        let (start, region) =
+            match self.stretches.iter().position(holds).and_then(|at| self.stretches.remove(at)) {
+                Some(known) => known,
+                None => {
+                    let (backing, start) = (Backing::open(heap)?, offset / STRETCH * STRETCH);
+                    let end = (offset + len).next_multiple_of(STRETCH).min(backing.size()?).max(offset + len);
+                    (Place { heap, offset: start }, backing.map_range(start, end - start)?)
+                }
+            };
+        let address = region.start().wrapping_add(offset - start.offset);
+        self.stretches.push_front((start, region));
+        self.stretches.truncate(self.most);
+        Ok(address)
+    }
 }
