@@ -82,7 +82,14 @@ def test_a_long_message_in_the_librarys_memory_is_copied_once_if_it_can_be(limpi
     inside = [limpid.compile("deny.c"), "process_vm_readv"]
     metrics = run(2, "lent", 0, variant, params=params, inside=inside).metrics
     assert metrics.total("limpid_sm_single_copy_bytes_total") == (4 * 600_000 if variant == "mapped" else 0)
-    assert metrics.total("limpid_sm_single_copy_denied_total") == (variant == "refused")
+    assert metrics.total("limpid_sm_single_copy_denied_total") == 1 + (variant == "refused")
+
+
+@pytest.mark.parametrize("ranks, size", [(2, 300_001), (2, 8 * MIB + 77), (5, MIB)])
+def test_exchanges_of_lent_messages_are_whole_and_counted_once(run, ranks, size):
+    metrics = run(ranks, "lent_round", size).metrics
+    assert metrics.total("limpid_btl_received_bytes_total", btl="sm") // size == 20 * ranks
+    assert metrics.total("limpid_sm_single_copy_bytes_total") >= ranks * size
 
 
 @LIMITS

@@ -183,8 +183,9 @@ impl Mappings {
                 Some(known) => known,
                 None => {
                     let (backing, start) = (Backing::open(heap)?, offset / STRETCH * STRETCH);
-                    let end = (offset + len).next_multiple_of(STRETCH).min(backing.size()?).max(offset + len);
-                    (Place { heap, offset: start }, backing.map_range(start, end - start)?)
+                    let end = (offset + len).next_multiple_of(STRETCH).min(backing.size()?);
+                    (offset + len <= end).ok_or(io::ErrorKind::InvalidInput)?;
+                    (Place { heap, offset: start }, backing.map_sparse(start, end - start)?)
                 }
             };
         let address = region.start().wrapping_add(offset - start.offset);

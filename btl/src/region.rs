@@ -60,10 +60,15 @@ impl Backing {
     }
 
     pub fn map(&self, len: usize) -> io::Result<Region> {
-        let mapping = MmapOptions::new().len(len).map_raw(&self.0)?;
-        // A core dump would otherwise allocate every page that was never reserved.
-        mapping.advise(Advice::DontDump)?;
-        Ok(Region(mapping))
+        self.map_sparse(0, len)
+    }
+
+    /// Maps a range of which only some pages may be reserved.
+    pub fn map_sparse(&self, offset: usize, len: usize) -> io::Result<Region> {
+        let region = self.map_range(offset, len)?;
+        // A core dump would otherwise allocate all the others.
+        region.0.advise(Advice::DontDump)?;
+        Ok(region)
     }
 
     /// Maps a reserved range, which may start anywhere.

@@ -159,6 +159,7 @@ impl Pml {
             _ if send.is_queued && send.attempt.blocker().is_some() => SendState::Parked,
             (Phase::Waiting, _) => SendState::Parked,
             (_, true) if send.lacks_credit => SendState::NoCredit,
+            (_, true) if send.is_lent => SendState::Lent,
             (_, true) => SendState::Unmatched,
             (_, false) => return Some(Pending::Transfer { peer: send.peer }),
         };

@@ -46,8 +46,8 @@ pub struct Loans {
 }
 
 impl Loans {
-    pub fn accepts_next(&mut self) -> bool {
-        self.to_decline.checked_sub(1).map(|left| self.to_decline = left).is_none()
+    pub fn accepts(&mut self, len: usize) -> bool {
+        len >= UNCACHED || self.to_decline.checked_sub(1).map(|left| self.to_decline = left).is_none()
     }
 
     fn took(&mut self, len: usize, time: Duration) {
@@ -123,8 +123,7 @@ impl Pml {
             // A crowd has no second core for chunks, and what no cache holds is as dear in chunks.
             Ok(()) if self.state.is_crowded || len >= UNCACHED => {}
             Ok(()) => self.state.loans.took(len, (self.state.clock)().saturating_sub(start)),
-            Err(Refusal::Unreachable) => self.state.ask_for(index),
-            Err(_) => self.state.loans.waiting.push_front(handle),
+            Err(_) => self.state.ask_for(index),
         }
         true
     }
@@ -156,7 +155,7 @@ mod tests {
         let mut loans = Loans::default();
         let mut taken = |micros| {
             let take = |_: &u32| {
-                loans.accepts_next().then(|| loans.took(1 << 20, Duration::from_micros(micros))).is_some()
+                loans.accepts(1 << 20).then(|| loans.took(1 << 20, Duration::from_micros(micros))).is_some()
             };
             (0..2000).filter(take).count() as u32
         };

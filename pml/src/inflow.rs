@@ -86,7 +86,7 @@ impl State {
         let can_get =
             receive.inflow.exposure.is_some() && receive.buffer.plain_room(receive.arrival.len).is_some();
         match (can_get, receive.inflow.flags & wire::LENT != 0) {
-            (true, true) if self.loans.accepts_next() => self.loans.waiting.push_back(handle),
+            (true, true) if self.loans.accepts(receive.arrival.len) => self.loans.waiting.push_back(handle),
             _ => {
                 receive.inflow.flags &= !wire::LENT;
                 self.exposed.extend(can_get.then_some(handle));

@@ -34,13 +34,14 @@ impl Pml {
     #[inline(never)]
     fn follow_up_polls(&mut self) -> bool {
         const MOST_PAUSES: usize = 64;
-        let (me, mut moved, mut rounds) = (self.state.me, false, 0);
+        let (me, mut moved, mut has_got, mut rounds) = (self.state.me, false, false, 0);
         loop {
             // Nobody else has a part in a rank's messages to itself, so they go as far as they can at once.
             let has_sent_own = self.state.endpoints.listed.contains(&me) && self.drain(me);
             moved |= has_sent_own | self.follow_up();
-            // Its end shows in the next poll.
-            if self.get_lent() {
+            // One is enough for a call, and its end shows in the next poll.
+            if !has_got && self.get_lent() {
+                has_got = true;
                 (moved, self.state.has_paused) = (true, true);
             }
             if !(std::mem::take(&mut self.state.has_paused) && rounds < MOST_PAUSES || has_sent_own) {

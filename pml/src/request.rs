@@ -117,6 +117,7 @@ pub struct Send {
     pub unasked: usize,
     pub awaits_ack: bool,
     pub lacks_credit: bool,
+    pub is_lent: bool,
     pub receive: Handle,
     /// Keys to the receiver's buffer.
     pub keys: Vec<RemoteKey>,

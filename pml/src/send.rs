@@ -285,6 +285,7 @@ impl Pml {
             endpoint.account.spend(send.unasked);
             probe.message_sent();
             send.awaits_ack = flags & wire::WANTS_ACK != 0;
+            send.is_lent = flags & wire::LENT != 0;
             send.lacks_credit = flags & wire::HELD != 0;
             if send.awaits_ack {
                 endpoint.unanswered += 1;

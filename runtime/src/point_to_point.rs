@@ -54,9 +54,12 @@ impl Process {
         Ok(self.pml().send(outgoing, buffer)?.map_or(Request::DONE, Request::from))
     }
 
+    /// A message that is lent waits for a progress call, which a thread that sleeps may have to make.
     #[inline(always)]
     pub fn start_receive(&self, pattern: Envelope, buffer: Buffer) -> Result<Request> {
-        Ok(self.pml().receive(pattern, buffer)?.into())
+        let request = self.pml().receive(pattern, buffer)?;
+        self.wake_threads();
+        Ok(request.into())
     }
 
     #[inline(always)]
@@ -126,7 +129,9 @@ impl Process {
     }
 
     pub fn receive_claimed(&self, message: MessageHandle, buffer: Buffer) -> Result<Request> {
-        Ok(self.pml().receive_claimed(message, buffer)?.into())
+        let request = self.pml().receive_claimed(message, buffer)?;
+        self.wake_threads();
+        Ok(request.into())
     }
 
     #[inline(always)]

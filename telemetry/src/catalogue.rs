@@ -50,7 +50,7 @@ groups! {
         spills: Counter "limpid_sm_spills_total" "Fragments that went to the FIFO as their fast box was full.",
         single_copy: Counter "limpid_sm_single_copy_bytes_total" "Bytes copied straight between processes.",
         denied: Counter "limpid_sm_single_copy_denied_total"
-            "Ranks that gave up single copy because the system denied it.",
+            "Times that a rank gave up a way of single copy because the system denied it.",
         reserved: Gauge "limpid_sm_reserved_bytes" "Shared memory reserved.",
     }
     Network ["btl", "rail"] {

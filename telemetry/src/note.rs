@@ -96,6 +96,8 @@ pub enum SendState {
     NoCredit,
     /// It is on the backlog.
     Parked,
+    /// The receiver is to copy it, and says nothing until it has.
+    Lent,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

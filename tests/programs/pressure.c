@@ -187,6 +187,10 @@ static void lent(void) {
     int is_refused = is("refused"), is_cancelled;
     MPI_Type_vector(LONG, 1, 2, MPI_BYTE, &alternate), MPI_Type_commit(&alternate);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    /* First the receiver finds that it may not read other memory. */
+    MPI_Barrier(WORLD);
+    if (rank == 0) MPI_Isend(fill(out, LONG, 9), LONG, MPI_BYTE, 1, 2, WORLD, &sending), usleep(500000), MPI_Wait(&sending, IGNORE);
+    else expect(0, 2, LONG, 9);
     if (is_refused && rank == 1) CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}));
     for (int turn = 0; turn < 8; turn++) {
         enum { POSTED, LATE, GAPPED, SHORT } way = turn % 4;
@@ -211,6 +215,18 @@ static void lent(void) {
         if (is_away) call_back();
         for (int at = 0; way == GAPPED && at < LONG; at++) in[at] = gapped[2 * at];
         CHECK(!memcmp(in, fill(out, LONG, turn), LONG - (way == SHORT)));
+    }
+}
+
+/* A ring of blocking exchanges of NUMBER bytes from the library's memory, which changes each time. */
+static void lent_round(void) {
+    unsigned char *block, *got = malloc(number), *wanted = malloc(number);
+    int before = (rank + ranks - 1) % ranks;
+    MPI_Alloc_mem(number, MPI_INFO_NULL, &block);
+    for (int turn = 0; turn < 20; turn++) {
+        MPI_Sendrecv(fill(block, number, turn + rank), number, MPI_BYTE, (rank + 1) % ranks, 0, got, number, MPI_BYTE, before, 0,
+                     WORLD, IGNORE);
+        CHECK(!memcmp(got, fill(wanted, number, turn + before), number));
     }
 }
 
@@ -394,7 +410,7 @@ static void communicators(void) {
 static const Case CASES[] = {
     CASE(wrap), CASE(bursts), CASE(slow_consumer), CASE(overfill), CASE(huge), CASE(traded), CASE(shared), CASE(truncation), CASE(away),
     CASE(exchange), CASE(last_first), CASE(blocked), CASE(ring), CASE(children), CASE(communicators),
-    CASE(cancels), CASE(outstanding), CASE(pinched), CASE(lent), {0}};
+    CASE(cancels), CASE(outstanding), CASE(pinched), CASE(lent), CASE(lent_round), {0}};
 
 int main(int argc, char **argv) {
     number = argc > 2 ? atol(argv[2]) : 0, variant = argc > 3 ? argv[3] : "";

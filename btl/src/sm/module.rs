@@ -355,7 +355,7 @@ impl Module for Sm {
     }
 
     fn lend(&mut self, buffer: *const [u8]) -> Option<RemoteKey> {
-        SingleCopy::lend(buffer).filter(|_| self.settings.single_copy)
+        self.settings.single_copy.then(|| SingleCopy::lend(buffer))?
     }
 
     fn accepts(&self, _peer: Peer, key: &RemoteKey) -> bool {

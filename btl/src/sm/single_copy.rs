@@ -15,7 +15,8 @@ const MARK: u64 = u64::from_le_bytes(*b"sm\0\0\0\0\0\0");
 const LENT: u64 = u64::from_le_bytes(*b"sm lent\0");
 
 pub struct SingleCopy {
-    is_allowed: bool,
+    /// Whether keys with [`MARK`] and with [`LENT`] are still taken. A system often denies only the first.
+    is_allowed: [bool; 2],
     process: u64,
     mappings: Mappings,
     ended: Vec<(Fragment<()>, Token, Outcome)>,
@@ -24,7 +25,7 @@ pub struct SingleCopy {
 impl SingleCopy {
     pub fn new(is_allowed: bool, ranks: usize) -> Self {
         Self {
-            is_allowed,
+            is_allowed: [is_allowed; 2],
             process: std::process::id().into(),
             mappings: Mappings::new(ranks),
             ended: Vec::new(),
@@ -42,10 +43,10 @@ impl SingleCopy {
     }
 
     pub fn accepts(&self, key: &RemoteKey) -> bool {
-        self.is_allowed && matches!(key.0[0], MARK | LENT)
+        matches!(key.0[0], MARK | LENT) && self.is_allowed[usize::from(key.0[0] == LENT)]
     }
 
-    /// Copies at once. The first refusal by the system is the last attempt.
+    /// Copies at once. The first refusal by the system is the last attempt with that kind of key.
     ///
     /// # Safety
     /// `into` is valid for writes.
@@ -64,7 +65,7 @@ impl SingleCopy {
                 Outcome::Done
             }
             Err(error) => {
-                self.is_allowed = false;
+                self.is_allowed[usize::from(key.0[0] == LENT)] = false;
                 probe.single_copy_denied(descriptor.peer.0, error.raw_os_error().unwrap_or(0));
                 Outcome::Denied
             }

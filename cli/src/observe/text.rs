@@ -135,6 +135,7 @@ fn awaited(awaited: &Awaited, origin: Option<u32>) -> String {
         Awaited::Send { to, tag, communicator: on, state } => {
             let state = match state {
                 SendState::Unmatched => "no receive has matched it",
+                SendState::Lent => "the receiver has not matched it, or has not waited or tested since",
                 SendState::NoCredit => "the receiver's unexpected budget is spent",
                 SendState::Parked => "parked for want of a fragment",
             };

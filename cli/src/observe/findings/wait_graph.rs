@@ -27,7 +27,7 @@ fn need<'a>(job: &Job, awaited: &'a Awaited) -> Need<'a> {
         Awaited::Receive { from, .. } | Awaited::Probe { from, .. } => {
             from.as_ref().map_or(Need::Anyone, one)
         }
-        Awaited::Send { to, state: SendState::Unmatched, .. } => one(to),
+        Awaited::Send { to, state: SendState::Unmatched | SendState::Lent, .. } => one(to),
         Awaited::Send { to, state: SendState::NoCredit, .. } => {
             unless(|it| exhausted_budget(it).is_none(), to)
         }
