@@ -1,7 +1,7 @@
 //! The `tcp` BTL: one rail for each interface, times `btl_tcp_links`.
 //!
 //! The rank reads and writes established connections itself. The [watcher](crate::watcher)'s thread runs the
-//! switchboard, which makes connections and looks after them while the rank is away.
+//! switchboard, which makes connections, and the steward, which looks after them while the rank is away.
 
 mod attention;
 mod channel;
@@ -14,6 +14,7 @@ mod outbox;
 mod rail;
 mod sender;
 mod socket;
+mod steward;
 mod switchboard;
 
 use std::collections::HashMap;
@@ -95,6 +96,7 @@ fn open(values: &Values, job: &Job, _named: bool) -> Result<Option<Opened>, Faul
         calls: SegQueue::new(),
         channels: Mutex::default(),
         windows: Mutex::default(),
+        last_paths: Mutex::default(),
         unwritten: Reminder::default(),
         is_asleep: AtomicBool::new(false),
     });
@@ -120,6 +122,9 @@ enum News {
     Fault(Fault),
 }
 
+/// Where a peer listens, and for each interface the paths to try.
+type Paths = (Vec<Port>, Vec<Vec<Path>>);
+
 /// What a rank's rails and its switchboard have in common.
 struct Shared {
     job: Job,
@@ -130,6 +135,8 @@ struct Shared {
     calls: SegQueue<Call>,
     channels: Mutex<HashMap<(usize, Peer), Arc<Channel>>>,
     windows: Mutex<Windows>,
+    /// Every rail asks about a peer in turn, and an answer takes a call on the launcher.
+    last_paths: Mutex<Option<(Peer, Paths)>>,
     unwritten: Reminder,
     is_asleep: AtomicBool,
 }
@@ -140,11 +147,14 @@ impl Shared {
         lock(&self.channels).entry((rail, peer)).or_insert_with(|| Channel::new(peer)).clone()
     }
 
-    /// Where `peer` listens, and for each interface the paths to try.
-    fn paths(&self, peer: Peer) -> Result<(Vec<Port>, Vec<Vec<Path>>), Fault> {
+    fn paths(&self, peer: Peer) -> Result<Paths, Fault> {
+        let mut last = lock(&self.last_paths);
+        if let Some((_, paths)) = last.as_ref().filter(|(known, _)| *known == peer) {
+            return Ok(paths.clone());
+        }
         let ports = Port::read(&self.job.modex.address(NAME, peer)?.unwrap_or_default());
         let routed: Vec<_> = ports.iter().map(|&port| (port, interface::source(port.address).ok())).collect();
-        Ok((ports, interface::paths(&self.interfaces, &routed)))
+        Ok(last.insert((peer, (ports, interface::paths(&self.interfaces, &routed)))).1.clone())
     }
 
     fn interface(&self, rail: usize) -> &Interface {

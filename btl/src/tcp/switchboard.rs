@@ -1,9 +1,8 @@
-//! The thread's work for `tcp`: it makes connections, and looks after them while the rank is away.
+//! Makes connections, on the thread of `tcp`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use limpid_telemetry::{Connecting, NetworkProbe};
@@ -12,8 +11,9 @@ use socket2::Socket;
 use super::channel::{Channel, Connection};
 use super::handshake::{Handshake, Hello, Verdict};
 use super::interface::{Interface, Path, Port};
+use super::steward::Steward;
 use super::{Call, NAME, News, STRIPE, Settings, Shared, socket};
-use crate::watcher::{Duty, Round, Ticker, lock};
+use crate::watcher::{Duty, Round, lock};
 use crate::{Fault, Peer};
 
 /// How long an address has to itself before the next is tried beside it.
@@ -103,9 +103,7 @@ pub struct Switchboard {
     attempts: Vec<Attempt>,
     /// My rail, the peer and its rail, for each connection kept.
     pairs: HashSet<(u32, Peer, u32)>,
-    channels: Vec<Arc<Channel>>,
-    ticker: Ticker,
-    next_checkup: Instant,
+    steward: Steward,
     /// For each rail.
     probes: Vec<NetworkProbe>,
 }
@@ -118,8 +116,7 @@ impl Duty for Switchboard {
         }
         self.dial(round);
         self.await_handshakes(round);
-        self.check_up(round);
-        self.stand_in(round);
+        self.steward.attend(round);
     }
 }
 
@@ -128,14 +125,12 @@ impl Switchboard {
         let probe = |rail| shared.job.recorder.network(NAME, &shared.rail_name(rail));
         Self {
             probes: (0..shared.news.len()).map(probe).collect(),
+            steward: Steward::new(shared.clone()),
             shared,
             listeners,
             dials: HashMap::new(),
             attempts: Vec::new(),
             pairs: HashSet::new(),
-            channels: Vec::new(),
-            ticker: Ticker::default(),
-            next_checkup: Instant::now(),
         }
     }
 
@@ -257,7 +252,7 @@ impl Switchboard {
         lock(&channel.outbox).write(&connection.socket);
         self.dials.remove(&(rail, peer));
         self.probes[rail].connected();
-        self.channels.push(channel.clone());
+        self.steward.channels.push(channel.clone());
         self.tell(rail, News::Connected(channel));
     }
 
@@ -324,53 +319,6 @@ impl Switchboard {
                     dial.failures.insert(format!("{} ({error})", path.to));
                 }
             }
-        }
-    }
-
-    /// Keep-alive probes guard an idle connection. This guards one that has bytes to send.
-    fn check_up(&mut self, round: &mut Round) {
-        let settings = &self.shared.settings;
-        if self.next_checkup <= round.now {
-            self.next_checkup = round.now + socket::probe_interval(settings);
-            self.channels.retain(|channel| {
-                if channel.socket().is_some_and(|socket| socket::is_silent(socket, settings.timeout)) {
-                    channel.sever(format!("no answer within btl_tcp_timeout, {:?}", settings.timeout));
-                    self.shared.job.doorbell.ring();
-                }
-                lock(&channel.outbox).broken.is_none()
-            });
-        }
-        if !self.channels.is_empty() {
-            round.wake_at(self.next_checkup);
-        }
-    }
-
-    /// Writes what the rank left unwritten, and wakes it if it sleeps and something has arrived.
-    fn stand_in(&mut self, round: &mut Round) {
-        let is_tick = self.ticker.tick(&self.shared.unwritten, round);
-        let is_asleep = self.shared.is_asleep.load(Ordering::Acquire);
-        let mut wakes = false;
-        for channel in &self.channels {
-            let Some(socket) = channel.socket() else { continue };
-            let (is_ready, mut events) = (round.is_ready(socket), if is_asleep { libc::POLLIN } else { 0 });
-            wakes |= is_ready;
-            // A rank that holds the lock sets the reminder afterwards if it leaves anything.
-            if let Ok(mut outbox) = channel.outbox.try_lock() {
-                if outbox.broken.is_some() && !is_ready {
-                    continue;
-                }
-                wakes |= (is_tick || is_ready) && outbox.write(socket);
-                if outbox.is_blocked && (is_asleep || self.ticker.is_rank_away()) {
-                    events |= libc::POLLOUT;
-                }
-            }
-            if events != 0 {
-                round.wake_on(socket, events);
-            }
-        }
-        if wakes {
-            self.shared.is_asleep.store(false, Ordering::SeqCst);
-            self.shared.job.doorbell.ring();
         }
     }
 }
