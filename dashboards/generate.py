@@ -90,7 +90,7 @@ JOB = board("job", "Job", "One job: its totals, its stragglers and its queues.",
                total("limpid_collective_board_refusals_total", name="refused")),
         figure("Board memory", BYTES, "Shared memory for collectives at its peak.",
                total("limpid_collective_board_bytes")),
-        figure("Lent", BYTES, "Blocks that were copied just once, since they lay in memory from MPI_Alloc_mem.",
+        figure("Lent", BYTES, "Blocks of collectives that were copied just once, from the memory of MPI_Alloc_mem.",
                total("limpid_collective_lent_bytes_total")),
     ]],
     "Matching and flow control": [[
@@ -221,9 +221,12 @@ TRANSPORTS = board("transports", "Transports and ordering", "Each rail's traffic
     "Shared memory": [[
         figure("Reserved", BYTES, "Shared memory at its peak.", total("limpid_sm_reserved_bytes")),
         figure("Fast boxes", COUNT, "Rings opened for busy pairs of ranks.", total("limpid_sm_fast_boxes_total")),
-        figure("Single copy", BYTES, "Read straight from a sender that was away or slow.",
+    ], [
+        figure("Single copy", BYTES, "Messages read straight from a sender that lent them, or was away or slow.",
                total("limpid_sm_single_copy_bytes_total")),
-        figure("Faults", COUNT, "Ranks that were denied single copy, and fragments that had no handler.",
+        figure("Declined loans", COUNT, "Lent messages that came in chunks, since that was the faster way.",
+               total("limpid_pml_declined_loans_total")),
+        figure("Faults", COUNT, "Times that single copy was denied, and fragments that had no handler.",
                total("limpid_sm_single_copy_denied_total", name="single copy denied"),
                total("limpid_btl_unknown_tags_total", name="unknown tags")),
     ]],

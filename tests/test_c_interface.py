@@ -71,6 +71,12 @@ def test_a_send_that_nobody_waits_for_is_received_and_counted_while_its_rank_is_
     limpid.run(2, limpid.compile("unheard.c"), case).metrics.assert_carried(2**20)
 
 
+@pytest.mark.parametrize("btl", ["self,sm", "self,tcp"])
+def test_a_job_ends_in_the_middle_of_a_message_that_nobody_waits_for(limpid, btl):
+    how = {"params": {"btl": btl}, "inside": limpid.namespace().enter}
+    assert limpid.run(2, limpid.compile("unheard.c"), "unawaited", **how).stderr == ""
+
+
 @pytest.mark.parametrize("params, rounds", [({}, 200), (SMALLEST_LIMITS, 9)], ids=["default", "smallest"])
 @pytest.mark.parametrize("btl", ["self,sm", "self,tcp"])
 def test_threads_call_at_once(limpid, btl, params, rounds):

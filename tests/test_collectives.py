@@ -64,7 +64,7 @@ def test_an_immediate_allreduce_of_two_doubles_in_place(limpid, algorithm):
     case(limpid, 4, "two_doubles", ALGORITHMS[algorithm])
 
 
-@pytest.mark.parametrize("ranks", [2, 7])
+@pytest.mark.parametrize("ranks", [2, 7, 13])
 def test_sums_have_the_same_bits_on_every_rank_run_and_path(limpid, ranks):
     digests = {case(limpid, ranks, "bits", params).stdout for params in [{}, MESSAGES, BOARD, BOARD]}
     assert len(digests) == 1 and digests != {""}

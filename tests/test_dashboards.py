@@ -50,6 +50,7 @@ FAULTS = [
     "limpid_log_marks_total",
     "limpid_node_unreadable_pages",
     "limpid_sm_single_copy_denied_total",
+    "limpid_pml_declined_loans_total",
 ]
 
 

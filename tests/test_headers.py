@@ -13,6 +13,7 @@ FIELDS = ["MPI_SOURCE", "MPI_TAG", "MPI_ERROR"]
 OUR_OWN = {"VERSION", "SUBVERSION", "INCLUDED", "ABI", "Address", "Type_hindexed", "Type_struct"}
 # Debian's MPICH is older than these names, or is built without them.
 NOT_IN_DEBIANS = {"ERR_ERRHANDLER", "ERR_ABI", "INTEGER16", "LOGICAL1", "LOGICAL2", "LOGICAL4", "LOGICAL8"}
+NOT_IN_DEBIANS |= {"COMM_TYPE_RESOURCE_GUIDED"}
 
 
 class Abi(NamedTuple):

@@ -81,7 +81,9 @@ def test_signals_reach_every_rank(limpid):
 
 def test_a_terminal_shows_a_prompt_and_takes_input_and_an_interrupt(limpid):
     terminal, device = pty.openpty()
-    script = '[ $PMI_RANK = 0 ] && printf "name? " && read name && echo "hello $name"; exec sleep 300'
+    # The other rank is never silent for long.
+    script = '[ $PMI_RANK = 0 ] && printf "name? " && read name && echo "hello $name" && exec sleep 300'
+    script += "; while sleep 0.05; do echo; done"
     on_terminal = ["sh", "-c", 'exec "$@" <"$0" >"$0" 2>&1', os.ttyname(device)]
     job = limpid.start(2, "sh", "-c", script, inside=on_terminal)
     screen = bytearray()
@@ -103,6 +105,16 @@ def test_a_reader_that_stalls_or_leaves_cannot_keep_a_job_alive(limpid):
         f"({limpid.command} run -n 2 --timeout 200ms --kill-after 100ms yes; echo status $? >&2) | sleep 300"
     )
     limpid.spawn("sh", "-c", stalled).wait_for("status 124")
+
+
+@pytest.mark.parametrize(
+    "option, start", [("--metrics-file", "# HELP"), ("--report", "<!"), ("--trace", "\n")]
+)
+def test_a_file_that_goes_to_standard_output_follows_the_jobs_own(limpid, option, start):
+    script = ["sh", "-c", '"$0" >/dev/null; echo during', limpid.compile("launched.c")]
+    run = [limpid.command, "run", option, "/dev/stdout", *script]
+    job = limpid.execute("sh", "-c", 'echo before; exec "$@"', "sh", *run)
+    assert job.stdout.startswith(f"before\nduring\n{start}")
 
 
 def test_output_that_cannot_be_written_fails_the_job(limpid):
@@ -128,6 +140,9 @@ def test_jobs_side_by_side_take_different_cores(limpid):
     assert bound(3) == [both] * 3
     assert bound(2, options=["--bind-to", "none"]) == [both] * 2
     assert bound(1, env={"OMP_NUM_THREADS": 2}) == [f"{both} no"]
+    given = ["-genv", "OMP_NUM_THREADS", 2, "-genv", "LIMPID_OVERSUBSCRIBED", "yes"]
+    show = ["sh", "-c", f"echo $({ALLOWED}) $LIMPID_OVERSUBSCRIBED"]
+    assert limpid.execute(*inside, limpid.prefix / "bin/mpiexec", *given, *show).stdout == f"{both} yes\n"
     first = limpid.start(1, "sh", "-c", f"{ALLOWED}; exec sleep 300", inside=inside).wait_for("\n")
     assert (first.stdout, bound(1), bound(2)) == (f"{cores[0]}\n", [f"{cores[1]} no"], [both] * 2)
 
@@ -144,6 +159,7 @@ def test_the_limit_on_open_files_is_raised_or_named(limpid):
     [
         (["no-such-program"], 127, 'cannot start "no-such-program"'),
         (["--param", "oversubscribd=no", "true"], 1, "the nearest is oversubscribed"),
+        (["--param", "record=false", "true"], 1, "it takes a folder"),
         (["--param", "oversubscribed=ato", "true"], 1, "the nearest is auto"),
         (["--param", "btl=sm,^tcp", "true"], 1, "a leading ^"),
         (["--metrics", "localhost", "true"], 1, "an address is HOST:PORT"),

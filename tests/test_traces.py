@@ -133,6 +133,8 @@ def test_export_can_be_turned_off(limpid, collector, env):
         ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s", True),
         ("OTEL_BSP_MAX_QUEUE_SIZE", "-1", True),
         ("OTEL_TRACES_SAMPLER", "sometimes", True),
+        ("OTEL_SDK_DISABLED", "1", True),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: Bearer x", True),
         ("OTEL_RESOURCE_ATTRIBUTES", "no value", True),
         ("TRACEPARENT", TRACE, True),
         ("LIMPID_LOG", "limpid=loud", True),

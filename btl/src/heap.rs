@@ -2,7 +2,7 @@
 //! access a window that is created on it directly.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, Once};
@@ -24,7 +24,7 @@ struct Block {
 }
 
 /// Where another process finds a byte of a block.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Place {
     pub heap: RegionName,
@@ -157,40 +157,4 @@ pub fn locate(address: usize, size: usize) -> Option<Place> {
     let (&start, Block { region, offset }) = heap.blocks.range(..=address).next_back()?;
     ((address - start).checked_add(size)? <= region.size()).then_some(())?;
     Some(Place { heap: heap.backing.as_ref()?.1, offset: offset + (address - start) })
-}
-
-/// Stretches of other ranks' heaps, the last used first. A block that its owner frees loses its pages, mapped or not.
-pub struct Mappings {
-    stretches: VecDeque<(Place, Region)>,
-    most: usize,
-}
-
-impl Mappings {
-    /// For so many ranks.
-    pub fn new(ranks: usize) -> Self {
-        Self { stretches: VecDeque::new(), most: 4 * ranks }
-    }
-
-    /// The address of `len` bytes, which stay mapped at least until the next call.
-    pub fn open(&mut self, Place { heap, offset }: Place, len: usize) -> io::Result<*mut u8> {
-        /// A new mapping faults on each page, which costs more than a copy. So one serves the bytes around too.
-        const STRETCH: usize = 16 << 20;
-        let holds = |(start, region): &(Place, Region)| {
-            start.heap == heap && start.offset <= offset && offset + len <= start.offset + region.size()
-        };
-        let (start, region) =
-            match self.stretches.iter().position(holds).and_then(|at| self.stretches.remove(at)) {
-                Some(known) => known,
-                None => {
-                    let (backing, start) = (Backing::open(heap)?, offset / STRETCH * STRETCH);
-                    let end = (offset + len).next_multiple_of(STRETCH).min(backing.size()?);
-                    (offset + len <= end).ok_or(io::ErrorKind::InvalidInput)?;
-                    (Place { heap, offset: start }, backing.map_sparse(start, end - start)?)
-                }
-            };
-        let address = region.start().wrapping_add(offset - start.offset);
-        self.stretches.push_front((start, region));
-        self.stretches.truncate(self.most);
-        Ok(address)
-    }
 }

@@ -16,6 +16,7 @@ pub mod module;
 pub mod node;
 pub mod ofi;
 pub mod parameter;
+mod probation;
 pub mod process_copy;
 pub mod region;
 mod signals;
@@ -25,6 +26,7 @@ pub mod sm;
 pub mod tcp;
 mod thread;
 pub use thread::thread;
+mod view;
 mod watcher;
 mod words;
 
@@ -32,8 +34,10 @@ pub use active_message::{Framework, Tag, split};
 pub use component::{Component, Job, Modex};
 pub use doorbell::Doorbell;
 pub use module::*;
+pub use probation::Probation;
 pub use signals::with_signals_blocked;
 pub use sm::{Express, Relay, Run};
+pub use view::View;
 
 /// Every BTL of this build.
 pub const COMPONENTS: &[Component] = &[loopback::COMPONENT, sm::COMPONENT, ofi::COMPONENT, tcp::COMPONENT];

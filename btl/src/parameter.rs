@@ -15,6 +15,8 @@ pub enum Kind {
     Time(RangeInclusive<Duration>),
     Flag,
     Text,
+    /// Its value is text.
+    Folder,
     /// One of these words.
     Choice(&'static [&'static str]),
     /// Comma-separated words.

@@ -33,7 +33,7 @@ impl Overrides {
     /// Finds once the mistakes that every rank would report.
     pub fn resolve(&self) -> Result<Resolved> {
         let resolved = parameters::resolve(&self.parameters)?;
-        limpid::start::select(&resolved.values)?;
+        limpid::selection::select(&resolved.values)?;
         Ok(resolved)
     }
 

@@ -34,14 +34,21 @@ pub fn main(Arguments { part, overrides, markdown }: Arguments) -> Result<ExitCo
         return Ok(ExitCode::SUCCESS);
     }
 
-    let resolved = overrides.resolve()?;
+    // The error for an unknown name sends its reader here, so the list comes all the same.
+    let (resolved, mistake) = match overrides.resolve() {
+        Ok(resolved) => (resolved, None),
+        Err(error) if matches!(error.downcast_ref(), Some(parameters::Error::Unknown { .. })) => {
+            (Default::default(), Some(error.context("these are only the defaults")))
+        }
+        Err(error) => return Err(error),
+    };
     if part.is_none() {
         writeln!(out, "Limpid {}", env!("CARGO_PKG_VERSION"))?;
         match Installation::find()?.library("libmpi.so.12") {
             Ok(path) => writeln!(out, "C library: {}", path.display())?,
             Err(missing) => writeln!(out, "C library: {missing}")?,
         }
-        let selected = limpid::start::select(&resolved.values)?;
+        let selected = limpid::selection::select(&resolved.values)?;
         let listed = limpid_btl::COMPONENTS.iter().map(|btl| btl.name).map(|name| {
             let is_selected = selected.iter().any(|(btl, _)| btl.name == name);
             if is_selected { name.to_owned() } else { format!("{name} (not selected)") }
@@ -49,7 +56,7 @@ pub fn main(Arguments { part, overrides, markdown }: Arguments) -> Result<ExitCo
         writeln!(out, "BTLs: {}", listed.collect::<Vec<_>>().join(", "))?;
         writeln!(out)?;
     }
-    let part = part.unwrap_or_default().to_lowercase();
+    let part = parameters::normal(&part.unwrap_or_default());
     let listed: Vec<_> = declared.iter().filter(|parameter| parameter.name.contains(&part)).collect();
     let nearest = parameters::nearest(&part, declared.iter().map(|parameter| &*parameter.name));
     anyhow::ensure!(!listed.is_empty(), "no parameter's name contains {part:?}; the nearest is {nearest}");
@@ -60,5 +67,5 @@ pub fn main(Arguments { part, overrides, markdown }: Arguments) -> Result<ExitCo
         let text = format!("{meaning} Takes {}.", describe(kind));
         writeln!(out, "{}", textwrap::indent(&textwrap::fill(&text, 96), "    "))?;
     }
-    Ok(ExitCode::SUCCESS)
+    mistake.map_or(Ok(ExitCode::SUCCESS), Err)
 }

@@ -29,7 +29,7 @@ Options for the job:
   --oversubscribe, --allow-run-as-root
                            Accepted, and never needed
 
-Every long option of `limpid run` works too, such as --bind-to, --param and --metrics.
+Other long options of `limpid run` work too, such as --bind-to, --param and --metrics.
 MPIEXEC_TIMEOUT ends the job after that many seconds.";
 
 #[derive(Parser)]

@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     // SAFETY: no other thread reads the environment.
     variables.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
     if let Ok(resolved) = limpid::parameters::resolve(&[]) {
-        _ = limpid::start::select(&resolved.values);
+        _ = limpid::selection::select(&resolved.values);
     }
     trace::read_environment(&RECORDER);
     // SAFETY: as above.

@@ -97,6 +97,20 @@ impl Pml {
         }
     }
 
+    /// The [detached](Self::detach) requests that still use their owner's buffer, each send with its peer.
+    pub fn detached(&self) -> impl Iterator<Item = (RequestId, Option<Peer>, Envelope)> {
+        let State { sends, receives, .. } = &self.state;
+        let sends = sends.pool.indices().filter_map(|index| {
+            let send = Some(&sends[index]).filter(|send| send.is_detached && send.copy.is_empty())?;
+            (send.cargo == Cargo::Message).then_some((RequestId::send(index), Some(send.peer), send.envelope))
+        });
+        let receives = receives.pool.indices().filter_map(|index| {
+            let receive = Some(&receives.pool[index]).filter(|receive| receive.marks.has(Marks::DETACHED))?;
+            Some((RequestId::receive(index), None, receive.arrival.envelope))
+        });
+        sends.chain(receives).filter(|&(request, ..)| !self.has_ended(request))
+    }
+
     /// Ends a request that has not matched. A send whose envelope has left ends when the receiver answers.
     pub fn cancel(&mut self, request: RequestId) -> Result<(), Error> {
         let (index, state) = (request.index(), &mut self.state);

@@ -13,7 +13,7 @@ use crate::{Arrival, State};
 /// The messages that a rank has asked for and that are not yet whole.
 #[derive(Default)]
 pub struct Incoming {
-    bytes: usize,
+    pub bytes: usize,
     /// The most bytes that they have had since there were none.
     most: usize,
 }
@@ -85,12 +85,12 @@ impl State {
         let (handle, receive) = (self.receives.pool.handle(index), &mut self.receives.pool[index]);
         let can_get =
             receive.inflow.exposure.is_some() && receive.buffer.plain_room(receive.arrival.len).is_some();
-        match (can_get, receive.inflow.flags & wire::LENT != 0) {
-            (true, true) if self.loans.accepts(receive.arrival.len) => self.loans.waiting.push_back(handle),
-            _ => {
-                receive.inflow.flags &= !wire::LENT;
-                self.exposed.extend(can_get.then_some(handle));
-            }
+        let (is_lent, len) = (receive.inflow.flags & wire::LENT != 0, receive.arrival.len);
+        if can_get && is_lent && self.accepts_loan(len) {
+            self.loans.waiting.push_back(handle);
+        } else {
+            self.receives.pool[index].inflow.flags &= !wire::LENT;
+            self.exposed.extend(can_get.then_some(handle));
         }
         self.acknowledge(index);
     }

@@ -17,6 +17,7 @@ mod getting;
 mod hoard;
 mod inflow;
 mod inline;
+mod loans;
 pub mod log;
 mod matching;
 mod message;
@@ -117,7 +118,7 @@ struct State {
     errands: Pool<rendezvous::Errand>,
     /// Matched receives that could get their bytes themselves.
     exposed: VecDeque<Handle>,
-    loans: getting::Loans,
+    loans: loans::Loans,
     /// Registrations to end, with their rails.
     withdrawn: Vec<(usize, RemoteKey)>,
     replies: Replies,

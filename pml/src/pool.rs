@@ -91,6 +91,11 @@ impl<T: Default> Pool<T> {
         Records(&mut self.slots)
     }
 
+    /// The indices of all records, free ones too.
+    pub fn indices(&self) -> std::ops::Range<u32> {
+        0..self.slots.len() as u32
+    }
+
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
         self.slots.get(index as usize).map(|slot| &slot.record)

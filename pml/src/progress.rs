@@ -150,6 +150,11 @@ impl Pml {
         self.state.endpoints.listed.iter().any(is_waiting)
     }
 
+    /// Whether the rank has asked for bytes that have yet to come.
+    pub fn is_receiving(&self) -> bool {
+        self.state.incoming.bytes > 0
+    }
+
     /// Whether all that the rails took has left this process's care.
     pub fn is_drained(&mut self) -> bool {
         self.rails.iter_mut().all(|rail| rail.module.is_drained())

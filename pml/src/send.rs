@@ -100,9 +100,7 @@ impl Pml {
         (send.envelope, send.element, send.is_unattended) = (envelope, element, is_unattended || is_buffered);
         send.is_synchronous = mode == Mode::Synchronous;
         if is_buffered {
-            let mut copy = vec![0; buffered];
-            buffer.pack(0, &mut copy);
-            send.own(copy);
+            send.own(buffer.packed());
             send.is_buffered = true;
             self.state.buffered += buffered;
             self.state.buffered_sends += 1;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use limpid_btl::with_signals_blocked;
-use limpid_telemetry::{Exposition, listen, replace_file_locked};
+use limpid_telemetry::{Exposition, replace_file_locked};
 
 use crate::parameters::Values;
 use crate::wireup::Wireup;
@@ -19,7 +19,7 @@ limpid_btl::parameters! {
         /// Whether that endpoint sums its series over the node's ranks or gives each rank its own.
         metrics_detail: String = "node".to_owned(), Choice(&["node", "rank"]);
         /// A directory in which each such endpoint keeps a Prometheus `file_sd` target while the job runs.
-        metrics_file_sd: String = String::new(), Text;
+        metrics_file_sd: String = String::new(), Folder;
     }
 }
 
@@ -60,8 +60,7 @@ impl Endpoint {
 fn open(parameters: &EndpointParameters, job: &str, wireup: &Wireup) -> Result<Option<Target>, String> {
     let EndpointParameters { metrics, metrics_detail, metrics_file_sd } = parameters;
     let exposition = Arc::new(Exposition::of_job(job, metrics_detail.parse()?));
-    let address = listen(metrics)
-        .and_then(|listener| with_signals_blocked(|| exposition.serve(listener)))
+    let address = with_signals_blocked(|| exposition.serve(metrics))
         .map_err(|cause| format!("cannot serve metrics at {metrics:?} (LIMPID_METRICS): {cause}"))?;
     if !metrics_file_sd.is_empty() {
         return announce(Path::new(metrics_file_sd), address).map(Some).map_err(|cause| {

@@ -46,6 +46,8 @@ pub mod replay;
 #[doc(hidden)]
 pub mod request;
 #[doc(hidden)]
+pub mod selection;
+#[doc(hidden)]
 pub mod start;
 mod task;
 mod traces;

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use crate::process::Process;
 use crate::request::Request;
 use crate::wait::{Call, Inquiry};
+use crate::yielding::yield_now;
 
 /// The call of a rank that a protocol holds for good.
 pub(crate) const HALTED: Call = "the end of the log";
@@ -90,13 +91,7 @@ impl Process {
             requests.clone().for_each(|(_, request)| self.inquire(request, inquiry));
             inquiry.until = Until::Any;
         };
-        let Some(call) = call else { return self.test(describe, find) };
-        Some(self.wait(call, |inquiry| {
-            if let Some(inquiry) = inquiry {
-                describe(inquiry);
-            }
-            find()
-        }))
+        self.wait_or_test(call, describe, find)
     }
 
     /// Waits for or tests [`any`](Self::any) of `requests`, and keeps all that have then ended.
@@ -116,10 +111,19 @@ impl Process {
 
     /// As [`progress`](Self::progress), for a program that is told the result.
     pub fn progress_in_sight(&self) -> bool {
-        if !self.is_interposed() {
-            return self.progress();
+        let progress = || self.progress().then_some(0);
+        let moved = match self.is_interposed() {
+            false => progress(),
+            true => self.decide(Question::Progress, progress, |_| _ = self.progress()),
+        };
+        if moved.is_none() {
+            // The program may be waiting in a loop of these.
+            self.report_stall(&|_| false);
+            if self.is_oversubscribed {
+                yield_now();
+            }
         }
-        self.decide(Question::Progress, || self.progress().then_some(0), |_| _ = self.progress()).is_some()
+        moved.is_some()
     }
 
     /// What the program is told when the clock reads `now` nanoseconds.

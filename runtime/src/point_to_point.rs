@@ -1,7 +1,12 @@
 //! Sends, receives and probes on a communicator.
 
+use std::collections::HashSet;
+
+use limpid_btl::Peer;
 use limpid_pml::datatype::Buffer;
-use limpid_pml::{Arrival, Context, Envelope, MessageHandle, Mode, Outgoing, Pml, Rank, Reception, Tag};
+use limpid_pml::{
+    Arrival, Context, Envelope, MessageHandle, Mode, Outgoing, Pml, Rank, Reception, RequestId, Tag,
+};
 use limpid_telemetry::Awaited;
 
 use crate::communicator::Communicator;
@@ -38,6 +43,23 @@ impl Communicator {
             return Err(self.no_such(source));
         }
         Ok(Envelope { context: Context(self.context.0 + plane as u32), source, tag })
+    }
+
+    /// Waits for the sends and receives whose requests were freed.
+    pub fn await_detached(&self, call: Call) {
+        let targets: HashSet<_> =
+            self.targets.iter().map(|target| (target.peer, target.context().0)).collect();
+        let is_mine = |&(_, peer, Envelope { context, .. }): &(RequestId, Option<Peer>, Envelope)| {
+            peer.map_or(context == self.context, |peer| targets.contains(&(peer, context.0)))
+        };
+        self.process.wait(call, |inquiry| {
+            let message = self.process.pml().detached().find(is_mine).map(|(request, ..)| request.into());
+            let first = message.or_else(|| self.process.operations.lock().detached(self.context));
+            if let Some((request, inquiry)) = first.zip(inquiry) {
+                self.process.inquire(request, inquiry);
+            }
+            first.is_none().then_some(())
+        });
     }
 
     #[cold]
@@ -156,13 +178,7 @@ impl Process {
             let (from, tag, communicator) = self.describe_pattern(pattern);
             inquiry.add(|| Some(Awaited::Probe { from, tag, communicator }));
         };
-        let Some(call) = call else { return self.test(describe, || find(&mut self.pml(), pattern)) };
-        Some(self.wait(call, |inquiry| {
-            if let Some(inquiry) = inquiry {
-                describe(inquiry);
-            }
-            find(&mut self.pml(), pattern)
-        }))
+        self.wait_or_test(call, describe, || find(&mut self.pml(), pattern))
     }
 
     /// Lets buffered sends keep that many bytes. The copies are Limpid's own, so no memory is lent.

@@ -1,10 +1,12 @@
 //! Joining a job, and leaving it.
 
 use std::sync::Arc;
+use std::thread::Builder;
+use std::time::Duration;
 
 use limpid_btl::node::{Node, Offer};
 use limpid_btl::parameter::Values;
-use limpid_btl::{COMPONENTS, Component, Fault, Job, Modex, Module, Peer};
+use limpid_btl::{Fault, Job, Modex, Module, Peer, with_signals_blocked};
 use limpid_pml::Rank;
 use limpid_telemetry::{Identity, Recorder};
 
@@ -13,46 +15,10 @@ use crate::endpoint::Endpoint;
 use crate::exclusive::Threads;
 use crate::process::{Parts, Process, monotonic_clock};
 use crate::replay::Plan;
+use crate::selection::{Selected, select};
 use crate::wait::Call;
 use crate::wireup::{Wireup, exchange_nodes};
 use crate::{Result, parameters};
-
-limpid_btl::parameters! {
-    pub struct Selection {
-        /// The BTLs to use, as in `self,sm`, or after a `^` those to leave out. `self` is always used.
-        /// If empty: all that suit the job.
-        btl: Vec<String> = Vec::new(), List;
-    }
-}
-
-/// A component that may open, and whether the user named it.
-pub type Selected = (&'static Component, bool);
-
-/// Applies the parameter `btl`.
-pub fn select(values: &Values) -> Result<Vec<Selected>, Fault> {
-    let words = Selection::read("", values).btl;
-    let excludes = words.first().is_some_and(|word| word.starts_with('^'));
-    if let Some(late) = words.iter().find(|word| !excludes && word.starts_with('^')) {
-        return Err(Fault(format!(
-            "the parameter btl has {late:?} among BTLs to use; name either those to use, or after a leading ^ \
-             those to leave out"
-        )));
-    }
-    let names: Vec<_> = words.iter().map(|word| word.trim_start_matches('^').to_ascii_lowercase()).collect();
-    let known = || COMPONENTS.iter().map(|component| component.name);
-    if let Some(unknown) = names.iter().find(|name| !known().any(|known| known == *name)) {
-        let nearest = parameters::nearest(unknown, known());
-        return Err(Fault(format!(
-            "the parameter btl names {unknown:?}, which is no BTL; the nearest is {nearest}"
-        )));
-    }
-    let choose = |component: &'static Component| {
-        let is_listed = names.iter().any(|name| name == component.name);
-        (names.is_empty() || is_listed != excludes || component.name == "self")
-            .then_some((component, is_listed))
-    };
-    Ok(COMPONENTS.iter().filter_map(choose).collect())
-}
 
 fn address_key(btl: &str) -> String {
     format!("btl.{btl}")
@@ -173,7 +139,7 @@ impl Member {
         process.wait(call, |_| process.pml().is_drained().then_some(()));
         if let Some(wireup) = process.wireup() {
             if self.uses_network {
-                wireup.fence()?;
+                self.last_fence(wireup)?;
             }
             process.pml().close();
             self.endpoint.withdraw();
@@ -182,6 +148,25 @@ impl Member {
             wireup.finalize()?;
         }
         Ok(())
+    }
+
+    /// A receive that nobody waits for may be under way, and its sender comes to the fence only once it has been read.
+    fn last_fence(&self, wireup: &Wireup) -> Result<()> {
+        if !self.process.pml().is_receiving() {
+            return Ok(wireup.fence()?);
+        }
+        wireup.stop_getting();
+        std::thread::scope(|scope| {
+            let fence = with_signals_blocked(|| Builder::new().spawn_scoped(scope, || wireup.fence()))
+                .map_err(|cause| Fault(format!("cannot start a thread to leave the job: {cause}")))?;
+            // The usual wait would end the job for a peer that can no longer be reached.
+            while !fence.is_finished() {
+                if !self.process.pml().progress() {
+                    std::thread::sleep(Duration::from_micros(100));
+                }
+            }
+            Ok(fence.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+        })
     }
 }
 

@@ -27,7 +27,7 @@ limpid_btl::parameters! {
         spin: Duration = Duration::from_micros(50), Time(Duration::ZERO..=Duration::from_secs(3600));
         /// How long it then yields between polls before it sleeps.
         yielding: Duration = Duration::from_millis(5), Time(Duration::ZERO..=Duration::from_secs(3600));
-        /// How long a rank sleeps, if nothing wakes it, before it renews the note that `limpid why` reads.
+        /// How long a rank sleeps, if nothing wakes it, before it renews the note that `limpid why` reads. To see a deadlock, `--watch` must be over twice as long.
         sleep: Duration = NOTE_AFTER, Time(Duration::from_millis(1)..=Duration::from_secs(3600));
     }
 }
@@ -176,6 +176,21 @@ impl Process {
         None
     }
 
+    /// Waits in `call` for what `find` finds, or with no call [tests](Self::test) for it.
+    #[inline(always)]
+    pub(crate) fn wait_or_test<T>(
+        &self,
+        call: Option<Call>,
+        describe: impl Fn(&mut Inquiry),
+        find: impl Fn() -> Option<T>,
+    ) -> Option<T> {
+        let Some(call) = call else { return self.test(describe, find) };
+        Some(self.wait(call, |inquiry| {
+            inquiry.into_iter().for_each(&describe);
+            find()
+        }))
+    }
+
     /// Something has advanced outside the PML, so no thread should go to sleep on what it saw before.
     #[inline]
     pub fn stepped(&self) {
@@ -184,7 +199,7 @@ impl Process {
     }
 
     #[inline]
-    fn report_stall(&self, needs: &dyn Fn(Peer) -> bool) {
+    pub(crate) fn report_stall(&self, needs: &dyn Fn(Peer) -> bool) {
         let mut pml = self.pml();
         if pml.minds_stalls()
             && let Err(fault) = pml.stalled(needs)
@@ -272,8 +287,9 @@ impl<'a> Vigil<'a> {
 
     fn sleep(&mut self, is_ready: &mut Ready<'_>) -> bool {
         let process = self.process;
-        let soonest = process.pml().prepare_sleep();
+        // In this order, since a rail's thread may ring at once, and then only once.
         let armed = process.job.doorbell.arm();
+        let soonest = process.pml().prepare_sleep();
         if process.progress() || is_ready(None) {
             return true;
         }

@@ -74,6 +74,8 @@ groups! {
         budget_exhaustions: Counter "limpid_pml_budget_exhaustions_total"
             "Times that the budget needed to grow and was at its hard limit.",
         held: Counter "limpid_pml_held_sends_total" "Sends that left as an envelope only, for want of credit.",
+        declined: Counter "limpid_pml_declined_loans_total"
+            "Lent messages that their receiver asked for in chunks, as its own copies had been slow.",
         rendezvous: Counter "limpid_pml_rendezvous_total" "Sends that used the rendezvous protocol.",
     }
     Log [] {

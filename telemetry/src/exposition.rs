@@ -1,4 +1,4 @@
-//! Pages as Prometheus text, and as series in a host's `metrics` recorder.
+//! Pages as Prometheus text.
 
 use std::collections::HashSet;
 use std::io;
@@ -12,7 +12,7 @@ use metrics_exporter_prometheus::formatting::{write_help_line, write_metric_line
 use crate::catalogue::{NODE_JOBS, NODE_UNREADABLE};
 use crate::lifetime::Lifetime;
 use crate::series::{Key, Table, Value};
-use crate::{Detail, Kind, Reader, Recorder, Snapshot, State, lock, replace_file};
+use crate::{Detail, Reader, Snapshot, State, lock, replace_file};
 
 /// What an endpoint or a metrics file shows.
 pub struct Exposition {
@@ -85,31 +85,4 @@ fn render(table: &Table<'_>) -> String {
         });
     }
     text
-}
-
-impl Recorder {
-    /// Sets this rank's series, with their present values, in the `metrics` recorder that the host installed.
-    /// The facade's counters are whole numbers, so times go in as gauges; a histogram goes in as its parts.
-    pub fn publish(&self) {
-        let snapshots = [self.snapshot()];
-        let table = Table::of(&snapshots, Detail::Rank);
-        for metric in table.metrics() {
-            table.lines(metric, |line| {
-                let name =
-                    line.suffix.map_or(metric.name.into(), |suffix| format!("{}_{suffix}", metric.name));
-                let labels: Vec<_> =
-                    line.labels.iter().cloned().chain(line.bound.map(|it| ("le", it))).collect();
-                let value = match line.value {
-                    Value::Whole(value) if metric.kind != Kind::Gauge => {
-                        metrics::describe_counter!(name.clone(), metric.help);
-                        return metrics::counter!(name, &labels).absolute(value);
-                    }
-                    Value::Whole(value) => value as f64,
-                    Value::Seconds(value) => value,
-                };
-                metrics::describe_gauge!(name.clone(), metric.help);
-                metrics::gauge!(name, &labels).set(value);
-            });
-        }
-    }
 }

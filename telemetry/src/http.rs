@@ -14,8 +14,7 @@ const MOST_CLIENTS: usize = 32;
 const MOST_REQUEST_BYTES: usize = 8192;
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Binds `HOST:PORT`, or a bare port on loopback. Port 0 takes any that is free.
-pub fn listen(address: &str) -> io::Result<TcpListener> {
+fn listen(address: &str) -> io::Result<TcpListener> {
     let address = address.trim();
     match address.trim_prefix(':').parse::<u16>() {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
@@ -27,8 +26,10 @@ pub fn listen(address: &str) -> io::Result<TcpListener> {
 }
 
 impl Exposition {
-    /// Serves `/metrics` from a new thread until the process ends, and returns the address.
-    pub fn serve(self: &Arc<Self>, listener: TcpListener) -> io::Result<SocketAddr> {
+    /// Serves `/metrics` from a new thread until the process ends, and returns the address. That is given as
+    /// `HOST:PORT`, or as a bare port on loopback. Port 0 takes any that is free.
+    pub fn serve(self: &Arc<Self>, address: &str) -> io::Result<SocketAddr> {
+        let listener = listen(address)?;
         let (address, exposition) = (listener.local_addr()?, Arc::clone(self));
         std::thread::Builder::new()
             .name("limpid-metrics".into())

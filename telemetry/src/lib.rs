@@ -17,6 +17,7 @@ mod metric;
 mod note;
 mod page;
 mod probe;
+mod publish;
 mod reader;
 mod recorder;
 mod replace;
@@ -28,13 +29,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use event::{Event, Happening};
 pub use exposition::Exposition;
-pub use http::{PAGES_PATH, listen};
+pub use http::PAGES_PATH;
 pub use metric::{Kind, Metric, Unit};
 pub use note::{Awaited, Communicator, Held, Note, SendState, Until};
 pub use probe::*;
 pub use reader::{Reader, Reading};
 pub use recorder::{Identity, Recorder};
-pub use replace::{replace_file, replace_file_locked};
+pub use replace::{create_file, is_stream, replace_file, replace_file_locked};
 pub use series::Detail;
 pub use snapshot::{ListUse, Process, Sample, Snapshot, State, Unreadable};
 

@@ -1,7 +1,7 @@
 //! Counters that outlive jobs, made by adding up what each page gained since it was last read.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::catalogue::NODE_SUMS;
 use crate::directory::LINGER;
@@ -17,6 +17,8 @@ type Counts = BTreeMap<(usize, Option<usize>), u64>;
 pub(crate) struct Lifetime {
     totals: Counts,
     pages: HashMap<Process, (Instant, Counts)>,
+    /// The time of the last update, in nanoseconds since the epoch.
+    updated: u64,
     btls: [[String; 1]; BTLS.len()],
 }
 
@@ -24,7 +26,7 @@ impl Lifetime {
     /// Starts from zero. What `snapshots` have counted may have been exposed by an earlier exporter.
     pub fn new(snapshots: &[Snapshot]) -> Lifetime {
         let btls = BTLS.map(|btl| [btl.into()]);
-        let mut lifetime = Lifetime { totals: Counts::new(), pages: HashMap::new(), btls };
+        let mut lifetime = Lifetime { totals: Counts::new(), pages: HashMap::new(), updated: 0, btls };
         lifetime.update(snapshots);
         lifetime.totals.clear();
         lifetime
@@ -32,8 +34,12 @@ impl Lifetime {
 
     pub fn update(&mut self, snapshots: &[Snapshot]) {
         let now = Instant::now();
+        let updated = std::mem::replace(&mut self.updated, crate::layout::now());
         for snapshot in snapshots {
-            let (seen, before) = self.pages.entry(snapshot.process.clone()).or_insert((now, Counts::new()));
+            // A job's next step brings back the pages of its earlier ones, which were counted and forgotten.
+            let is_back = Duration::from_nanos(updated.saturating_sub(snapshot.process.started)) >= LINGER;
+            let first = || (now, if is_back { counts(snapshot) } else { Counts::new() });
+            let (seen, before) = self.pages.entry(snapshot.process.clone()).or_insert_with(first);
             *seen = now;
             for (series, count) in counts(snapshot) {
                 let (before, total) =
@@ -70,4 +76,23 @@ fn counts(snapshot: &Snapshot) -> Counts {
         }
     }
     counts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Recorder;
+
+    #[test]
+    fn a_page_that_comes_back_after_it_was_forgotten_is_not_counted_again() {
+        let recorder = Recorder::private(2);
+        recorder.rail("sm", "0").sent(1, 100);
+        let total_if_started = |ago: Duration| {
+            let (mut lifetime, mut page) = (Lifetime::new(&[]), recorder.snapshot());
+            page.process.started = crate::layout::now() - ago.as_nanos() as u64;
+            lifetime.update(&[page]);
+            lifetime.totals.values().sum::<u64>()
+        };
+        assert_eq!([Duration::ZERO, 2 * LINGER].map(total_if_started), [100, 0]);
+    }
 }

@@ -205,7 +205,7 @@ fn a_page_of_another_version_is_left_out_and_counted() {
 #[test]
 fn the_endpoint_answers_beside_silent_and_senseless_clients() {
     let root = tempdir().unwrap();
-    let address = Arc::new(node(root.path())).serve(listen("0").unwrap()).unwrap();
+    let address = Arc::new(node(root.path())).serve("0").unwrap();
     assert!(address.ip().is_loopback());
     let ask = |request: &str| {
         let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());

@@ -9,9 +9,9 @@ const HEAD: &str = "\
 
 `make docs` writes this page from `telemetry/src/catalogue.rs`.
 
-Every series but the `limpid_node_` ones has the label `mpi_job`, and is summed over the job's ranks on one node.
-With `--detail rank`, each rank has its own. Only `limpid exporter` has the `limpid_node_` series: they count from
-the exporter's start and are there from zero, so `increase()` misses no job, however short.
+Every series but the `limpid_node_` ones has the label `mpi_job`. The `limpid_rank_` ones are for one rank. The
+rest are summed over the job's ranks on one node, and `--detail rank` splits all but `limpid_ranks`. Only
+`limpid exporter` has the `limpid_node_` series: they count from the exporter's start and are there from zero, so `increase()` misses no job, however short.
 [Observing](observing.md) says how to collect them.
 
 | Metric | Type | Labels | Meaning |

@@ -36,6 +36,12 @@ static void bits(void) {
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         CHECK(rank != count % size || !memcmp(sum, again, count * sizeof *sum));
         REPEAT(count * 8) digest = digest * 1099511628211 + ((unsigned char *)sum)[turn];
+        MPI_Scan(mine, sum, count, MPI_DOUBLE, MPI_SUM, WORLD);
+        MPI_Exscan(mine, again, count, MPI_DOUBLE, MPI_SUM, WORLD);
+        unsigned long scans = 0;
+        REPEAT(count * 8) scans = scans * 31 + ((unsigned char *)sum)[turn] + 7 * ((unsigned char *)again)[turn] * !!rank;
+        MPI_Allreduce(MPI_IN_PLACE, &scans, 1, MPI_UNSIGNED_LONG, MPI_BXOR, WORLD);
+        digest ^= scans;
     }
     MPI_Allreduce(&digest, &lowest, 1, MPI_UNSIGNED_LONG, MPI_MIN, WORLD);
     CHECK(digest == lowest);
@@ -79,7 +85,7 @@ static void uneven(void) {
 }
 
 static void outstanding(void) {
-    enum { COUNT = 500 };
+    enum { COUNT = 5000 };
     int values[COUNT];
     MPI_Request requests[COUNT];
     REPEAT(COUNT) {

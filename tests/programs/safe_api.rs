@@ -246,6 +246,21 @@ fn active(world: &Communicator, peer: usize) -> Result<()> {
     (0..COUNT).try_for_each(|number| world.send_active(&message(number), peer, 0))?;
     world.progress_until(|| ECHOES.load(Relaxed) == COUNT)?;
 
+    // A loop of the program's own counts as waiting, so the budget grows for a peer that sends first.
+    static HAS_SENT: AtomicUsize = AtomicUsize::new(0);
+    let mut block = [0_u8; 128];
+    world.register_handler(1, |_| HAS_SENT.store(1, Relaxed))?;
+    world.barrier()?;
+    if world.rank() < peer {
+        (0..35_000).try_for_each(|_| world.send(&block, peer, 0))?;
+        world.send_active(&[], peer, 1)?;
+    } else {
+        while HAS_SENT.load(Relaxed) == 0 {
+            world.progress()?;
+        }
+        (0..35_000).try_for_each(|_| world.receive(&mut block, peer, 0).map(drop))?;
+    }
+
     assert!(world.send_active(&vec![0; limit + 1], peer, 0).is_err());
     assert!(world.send_active(&[], peer, 32).is_err() && world.register_handler(0, |_| ()).is_err());
     Ok(())

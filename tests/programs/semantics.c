@@ -9,8 +9,11 @@ static void empty_statuses(void) {
     MPI_Request none = MPI_REQUEST_NULL;
     MPI_Status status;
     int count, index, flag;
-    for (int call = 0; call < 4; call++) {
+    for (int turn = 0; turn < 10; turn++) {
+        int call = turn % 5;
+        if (turn == 5) MPI_Recv_init(NULL, 0, MPI_INT, 0, 0, WORLD, &none);
         memset(&status, 0x55, sizeof status);
+        if (call == 4) MPI_Request_get_status(none, &flag, &status);
         if (call == 0) MPI_Wait(&none, &status);
         if (call == 1) MPI_Test(&none, &flag, &status);
         if (call == 2) MPI_Waitany(1, &none, &index, &status);
@@ -19,6 +22,7 @@ static void empty_statuses(void) {
         CHECK(status.MPI_SOURCE == MPI_ANY_SOURCE && status.MPI_TAG == MPI_ANY_TAG && count == 0);
         CHECK(status.MPI_ERROR == MPI_SUCCESS);
     }
+    MPI_Request_free(&none);
 }
 
 /* An operation outlives the handles of its communicator and datatype. */
@@ -46,8 +50,8 @@ static void early_frees(void) {
 }
 
 static void add_pairs(void *left, void *right, int *count, MPI_Datatype *type) {
-    int size;
-    MPI_Type_size(*type, &size);
+    int size = 0;
+    MPI_Pack(left, 1, *type, (int[2]){0}, 2 * sizeof(int), &size, MPI_COMM_SELF);
     CHECK(size == 2 * sizeof(int));
     for (int i = 0; i < 2 * *count; i++) ((int *)right)[i] += ((int *)left)[i];
 }
@@ -142,6 +146,67 @@ static void many_communicators(void) {
     for (int i = 0; i < N; i++) MPI_Barrier(comms[i]), MPI_Comm_free(&comms[i]);
 }
 
+static MPI_Comm library;
+
+static int reset_library(MPI_Comm comm, int key, void *value, void *state) {
+    library = MPI_COMM_NULL;
+    return MPI_SUCCESS;
+}
+
+/* Once a communicator is disconnected, the buffers of its freed requests are the program's again. */
+static void disconnection(int is_exchange) {
+    enum { N = 1 << 20 };
+    char *out = memset(malloc(N), 1, N), *in = calloc(N, 1);
+    MPI_Request request;
+    int key;
+    MPI_Comm_dup(WORLD, &library);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, reset_library, &key, NULL);
+    MPI_Comm_set_attr(library, key, NULL), MPI_Comm_free_keyval(&key);
+    if (rank == 0) usleep(50000);
+    if (is_exchange) {
+        MPI_Isendrecv(out, N, MPI_CHAR, next, 0, in, N, MPI_CHAR, previous, 0, library, &request);
+    } else {
+        MPI_Isend(out, N, MPI_CHAR, next, 0, library, &request), MPI_Request_free(&request);
+        MPI_Irecv(in, N, MPI_CHAR, previous, 0, library, &request);
+    }
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&library);
+    memset(out, 0, N);
+    CHECK(!memchr(in, 0, N));
+    free(out), free(in);
+}
+
+/* The world's handler is fatal meanwhile. */
+static void an_operations_error_goes_to_its_communicator(void) {
+    MPI_Comm comm;
+    MPI_Request request;
+    int data[2] = {0};
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Bsend_init(data, 1, MPI_INT, next, 0, comm, &request);
+    CHECK(class_of(MPI_Start(&request)) == MPI_ERR_BUFFER);
+    MPI_Request_free(&request);
+    MPI_Igather(data, 2, MPI_INT, rank ? NULL : (int[64]){0}, 1, MPI_INT, 0, comm, &request);
+    CHECK(class_of(MPI_Wait(&request, MPI_STATUS_IGNORE)) == (rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE));
+    MPI_Comm_free(&comm);
+}
+
+static void guided_splits_and_the_names_of_nothing(void) {
+    MPI_Comm comm;
+    MPI_Info info;
+    char name[MPI_MAX_OBJECT_NAME];
+    int number;
+    MPI_Info_create(&info), MPI_Info_set(info, "mpi_hw_resource_type", "mpi_shared_memory");
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &comm);
+    MPI_Comm_size(comm, &number), MPI_Comm_free(&comm), MPI_Info_free(&info);
+    CHECK(number == ranks);
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, MPI_INFO_NULL, &comm);
+    MPI_Comm_get_name(comm, name, &number);
+    CHECK(!strcmp(name, "MPI_COMM_NULL"));
+    MPI_Type_get_name(MPI_DATATYPE_NULL, name, &number);
+    CHECK(!strcmp(name, "MPI_DATATYPE_NULL"));
+}
+
 static intptr_t deleted;
 
 /* Libraries hang their clean-up on MPI_COMM_SELF. It runs newest first, while MPI still works. */
@@ -159,6 +224,8 @@ int main(void) {
     next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
     empty_statuses(), early_frees(), a_users_operation_sees_a_datatype_that_was_freed();
     absolute_addresses_and_partial_elements(), truncation(), overlapping_duplicates(), many_communicators();
+    disconnection(0), disconnection(1);
+    an_operations_error_goes_to_its_communicator(), guided_splits_and_the_names_of_nothing();
     for (intptr_t value = 1; value <= 2; value++) {
         int key;
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &key, NULL);

@@ -100,7 +100,25 @@ static void away(int is_buffered) {
 static void freed(void) { away(0); }
 static void buffered(void) { away(1); }
 
-static const Case CASES[] = {CASE(some), CASE(btls), CASE(collectives), CASE(roots), CASE(freed), CASE(buffered), {0}};
+/* The job ends while a message that neither rank waits for is under way. */
+static void unawaited(void) {
+    static char bytes[256 * LONG];
+    MPI_Request request;
+    MPI_Barrier(WORLD); /* It makes the connection. */
+    if (rank == 0) {
+        MPI_Isend(bytes, sizeof bytes, MPI_CHAR, 1, 0, WORLD, &request);
+    } else {
+        MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(bytes, sizeof bytes, MPI_CHAR, 0, 0, WORLD, &request);
+    }
+    MPI_Request_free(&request);
+    meet("matched");
+    if (rank == 0) usleep(50000);
+}
+
+static const Case CASES[] = {
+    CASE(some), CASE(btls), CASE(collectives), CASE(roots), CASE(freed), CASE(buffered), CASE(unawaited), {0},
+};
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);

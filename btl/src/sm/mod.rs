@@ -43,7 +43,7 @@ crate::parameters! {
         fbox_threshold: usize = 16, Count(1..=1 << 30);
         /// Fast boxes that may lead to one rank.
         fbox_max: usize = 32, Count(0..=1024);
-        /// Whether a receiver may read a long message straight from its sender: all if that is away or has lent it, and part if cores are spare.
+        /// Whether a receiver may read a long message straight from its sender: all if that is away or has lent it, and part if cores are spare. Windows' `single_copy` path needs it too.
         single_copy: bool = true, Flag;
     }
 }

@@ -94,7 +94,7 @@ impl Sm {
             store,
             holders: Vec::new(),
             arrivals: Vec::new(),
-            single_copy: SingleCopy::new(settings.single_copy, node.ranks().len()),
+            single_copy: SingleCopy::new(settings.single_copy),
             reserves,
             relays: settings.relays(limits),
             spare_relays: relay::PAIRS * settings.relays(limits),

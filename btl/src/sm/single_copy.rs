@@ -7,9 +7,9 @@ use limpid_telemetry::SmProbe;
 
 use crate::copy::{UNCACHED, pull, stream};
 use crate::free_list::{Fragment, FreeList};
-use crate::heap::{self, Mappings, Place};
+use crate::heap::{self, Place};
 use crate::process_copy::{Direction, copy};
-use crate::{Outcome, RemoteKey, Sink, Token};
+use crate::{Outcome, RemoteKey, Sink, Token, View};
 
 const MARK: u64 = u64::from_le_bytes(*b"sm\0\0\0\0\0\0");
 const LENT: u64 = u64::from_le_bytes(*b"sm lent\0");
@@ -18,18 +18,12 @@ pub struct SingleCopy {
     /// Whether keys with [`MARK`] and with [`LENT`] are still taken. A system often denies only the first.
     is_allowed: [bool; 2],
     process: u64,
-    mappings: Mappings,
     ended: Vec<(Fragment<()>, Token, Outcome)>,
 }
 
 impl SingleCopy {
-    pub fn new(is_allowed: bool, ranks: usize) -> Self {
-        Self {
-            is_allowed: [is_allowed; 2],
-            process: std::process::id().into(),
-            mappings: Mappings::new(ranks),
-            ended: Vec::new(),
-        }
+    pub fn new(is_allowed: bool) -> Self {
+        Self { is_allowed: [is_allowed; 2], process: std::process::id().into(), ended: Vec::new() }
     }
 
     pub fn lend(buffer: *const [u8]) -> Option<RemoteKey> {
@@ -59,7 +53,7 @@ impl SingleCopy {
         probe: &SmProbe,
     ) {
         // SAFETY: the caller's promise.
-        let outcome = match unsafe { self.read(key, offset, into) } {
+        let outcome = match unsafe { Self::read(key, offset, into) } {
             Ok(()) => {
                 probe.single_copy(into.len());
                 Outcome::Done
@@ -75,17 +69,17 @@ impl SingleCopy {
 
     /// # Safety
     /// As for [`get`](Self::get).
-    unsafe fn read(&mut self, key: RemoteKey, offset: usize, into: *mut [u8]) -> io::Result<()> {
+    unsafe fn read(key: RemoteKey, offset: usize, into: *mut [u8]) -> io::Result<()> {
         let RemoteKey([mark, words @ ..]) = key;
         if mark == MARK {
             // SAFETY: the caller's promise.
             return unsafe { copy(Direction::Read, words[0] as i32, words[1] as usize + offset, into) };
         }
         let place: Place = bytemuck::cast(words);
-        let from = self.mappings.open(Place { offset: place.offset + offset, ..place }, into.len())?;
+        let from = View::open(Place { offset: place.offset + offset, ..place }, into.len())?;
         let copy = if into.len() < UNCACHED { pull::<false> } else { stream::<false> };
         // SAFETY: the caller's promise, and the sender keeps its bytes as they are until it hears that they were read.
-        unsafe { copy(from, into.cast(), into.len()) };
+        unsafe { copy(from.start(), into.cast(), into.len()) };
         Ok(())
     }
 

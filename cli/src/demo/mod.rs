@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use limpid_telemetry::{Detail, Exposition, Reader, listen};
+use limpid_telemetry::{Detail, Exposition, Reader};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long, default_value = "0", value_name = "ADDR")]
     metrics: String,
     /// Serve them for this long after the end [default: 1m at a terminal, or else 0s]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = limpid::parameters::time)]
     linger: Option<Duration>,
     #[arg(long, hide = true)]
     as_rank: bool,
@@ -61,9 +61,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 
     let names = ["healthy", "starved"].map(|state| format!("demo-{state}-{}", std::process::id()));
     let exposition = Arc::new(Exposition::of_node(Reader::of_jobs(&names), Detail::default()));
-    let address = listen(metrics)
-        .and_then(|listener| exposition.serve(listener))
-        .with_context(|| format!("cannot serve metrics at {metrics:?}"))?;
+    let address =
+        exposition.serve(metrics).with_context(|| format!("cannot serve metrics at {metrics:?}"))?;
     let url = format!("http://{address}/metrics");
     say(format!(
         "Heat spreads through a block of {WIDTH} x {ROWS} x {LAYERS} cells, shared by {ranks} ranks. In each of \
@@ -80,7 +79,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         names[1]
     ))?;
     for finding in findings::find(&starved.job).iter().filter(|finding| finding.kind == Kind::ExhaustedList) {
-        let text = format!("{}: {}", finding.kind.title(), finding.text);
+        let text = finding.line();
         writeln!(out, "{}", textwrap::indent(&textwrap::fill(&text, COLUMNS - 4), "    "))?;
     }
     writeln!(out)?;

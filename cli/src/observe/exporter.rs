@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use limpid_telemetry::directory::LINGER;
-use limpid_telemetry::{Detail, Exposition, Reader, listen};
+use limpid_telemetry::{Detail, Exposition, Reader};
 
 pub const PORT: &str = "9747";
 
@@ -21,8 +21,8 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let exposition = Arc::new(Exposition::of_node(Reader::all(), arguments.detail));
-    let address = listen(&arguments.listen)
-        .and_then(|listener| exposition.serve(listener))
+    let address = exposition
+        .serve(&arguments.listen)
         .with_context(|| format!("cannot listen on {:?}", arguments.listen))?;
     crate::warn(format_args!("metrics at http://{address}/metrics"));
     loop {

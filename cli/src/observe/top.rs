@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(long)]
     once: bool,
     /// The time between views, over which rates are taken
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = limpid::parameters::time)]
     interval: Duration,
 }
 
@@ -63,7 +63,7 @@ fn view(source: &Source, jobs: &[Job], warnings: &[String], width: usize) -> Vec
     for job in jobs {
         lines.extend(prose(job.title().bold()));
         for finding in findings::find(job) {
-            lines.extend(prose(format!("{}: {}", finding.kind.title(), finding.text).yellow()));
+            lines.extend(prose(finding.line().yellow()));
         }
         for table in [table::rails(job), table::lists(job), table::ranks(job)] {
             if !table.rows.is_empty() {

@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     /// How long to watch. To find a straggler it should cover an iteration of the program
-    #[arg(long, value_name = "TIME", default_value = "800ms", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "800ms", value_parser = limpid::parameters::time)]
     watch: Duration,
 }
 
@@ -77,7 +77,7 @@ fn explain(job: &Job, watch: Duration, out: &mut impl Write) -> io::Result<()> {
     let width = terminal.filter(|size| size.0 > 0).map_or(usize::MAX, |size| size.0.into());
     let findings = findings::find(job);
     for finding in &findings {
-        let line = format!("{}: {}", finding.kind.title(), finding.text);
+        let line = finding.line();
         writeln!(out, "{}", textwrap::fill(&line, textwrap::Options::new(width).subsequent_indent("  ")))?;
     }
     if job.is_running() && watch < SHORTEST_WATCH {

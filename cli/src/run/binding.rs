@@ -5,7 +5,6 @@
 
 use std::fs::File;
 
-use anyhow::Result;
 use clap::ValueEnum;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -31,16 +30,13 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// Binds all ranks or, if too few cores are free, none.
-    pub fn claim(level: Level, ranks: u32) -> Result<Self> {
-        let threads = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
-        let width =
-            threads.split(',').next().and_then(|count| count.trim().parse().ok()).unwrap_or(1_usize).max(1);
+    /// Binds all ranks to `width` cores each or, if too few are free, none.
+    pub fn claim(level: Level, ranks: u32, width: usize) -> Self {
         let needed = width.saturating_mul(ranks as usize);
         // The call fails on a machine with more cores than a `CpuSet` holds.
         let allowed = sched_getaffinity(None).unwrap_or_default();
         if level == Level::None || needed > allowed.count() as usize {
-            return Ok(Self::default());
+            return Self::default();
         }
         let cores = || (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
         // A core's second hardware thread is used only once every first thread is taken.
@@ -49,7 +45,7 @@ impl Binding {
         let in_order = cores().filter(is_first).chain(cores().filter(|core| !is_first(core)));
         let claimed: Vec<_> = in_order.filter_map(|core| Some((core, lock(core)?))).take(needed).collect();
         if claimed.len() < needed {
-            return Ok(Self::default());
+            return Self::default();
         }
         let set = |share: &[(usize, File)]| {
             let mut set = CpuSet::new();
@@ -61,7 +57,7 @@ impl Binding {
             set
         };
         let sets = claimed.chunks(width).map(set).collect();
-        Ok(Self { sets, _claims: claimed.into_iter().map(|(_, claim)| claim).collect() })
+        Self { sets, _claims: claimed.into_iter().map(|(_, claim)| claim).collect() }
     }
 
     /// Whether every rank has a core that no other Limpid job is bound to.

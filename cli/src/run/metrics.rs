@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use limpid_telemetry::{Detail, Exposition, listen};
+use limpid_telemetry::{Detail, Exposition, is_stream};
 
 use super::{Job, Watcher};
 
@@ -27,8 +27,9 @@ impl Options {
     pub fn watcher(&self, job: &Job) -> Result<Option<Box<dyn Watcher>>> {
         let exposition = Arc::new(Exposition::of_job(&job.name, self.detail));
         if let Some(address) = &self.metrics {
-            let listener = listen(address).with_context(|| format!("cannot serve metrics at {address:?}"))?;
-            crate::warn(format_args!("metrics at http://{}/metrics", exposition.serve(listener)?));
+            let bound =
+                exposition.serve(address).with_context(|| format!("cannot serve metrics at {address:?}"))?;
+            crate::warn(format_args!("metrics at http://{bound}/metrics"));
         }
         let Some(path) = self.metrics_file.clone() else { return Ok(None) };
         let mut file = MetricsFile { exposition, path };
@@ -45,12 +46,8 @@ struct MetricsFile {
 
 impl Watcher for MetricsFile {
     fn look(&mut self) -> Result<()> {
-        // A pipe or a terminal cannot be replaced, so it gets only the final text.
-        if self.path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
-            Ok(())
-        } else {
-            self.finish()
-        }
+        // A stream gets only the final text.
+        if is_stream(&self.path) { Ok(()) } else { self.finish() }
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -24,11 +24,12 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use limpid::parameters::{self, Source};
 use limpid::wireup;
+use limpid_telemetry::environment::value_in;
 
 use crate::exec::Overrides;
 use crate::observe::report;
 use binding::{Binding, Level};
-pub use spawn::locate;
+pub use spawn::model;
 use supervisor::Supervisor;
 pub use watch::Watcher;
 
@@ -66,10 +67,10 @@ pub struct Options {
     #[arg(long)]
     pub label: bool,
     /// End the job after this long, such as 90s or 2h
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = limpid::parameters::time)]
     pub timeout: Option<Duration>,
     /// How long ranks that were told to end have before they are killed
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = limpid::parameters::time)]
     pub kill_after: Duration,
 }
 
@@ -103,6 +104,20 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
 }
 
+impl Program {
+    /// What its ranks are given for a variable, by an option or else by this process.
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = value_in(std::env::vars_os().chain(self.environment.iter().cloned()), name)?;
+        Some(value.to_string_lossy().into())
+    }
+
+    /// How many cores each rank wants.
+    fn width(&self) -> usize {
+        let threads = self.variable("OMP_NUM_THREADS").unwrap_or_default();
+        threads.split(',').next().and_then(|count| count.trim().parse().ok()).unwrap_or(1).max(1)
+    }
+}
+
 /// A job that is about to start.
 pub struct Job {
     /// The `mpi_job` label of its ranks.
@@ -133,21 +148,22 @@ pub fn launch(mut options: Options, mut programs: Vec<Program>) -> Result<ExitCo
     let resolved = options.overrides.resolve()?;
     let size = programs.iter().fold(0, |size: u32, program| size.saturating_add(program.ranks));
     let step = wireup::name_step(programs[0].words[0].as_ref())?;
-    let naming = OsString::from(parameters::variable("job_name"));
-    let given = programs[0].environment.iter().rfind(|(name, text)| *name == naming && !text.is_empty());
-    let name = given.map_or_else(
-        || wireup::job_name(&resolved.values, &step),
-        |(_, text)| text.to_string_lossy().trim().into(),
-    );
+    let naming = parameters::variable("job_name");
+    let given = programs[0].variable(&naming).filter(|_| resolved.source("job_name") != &Source::CommandLine);
+    let name = given.unwrap_or_else(|| wireup::job_name(&resolved.values, &step));
     let mut job = Job { name, step, size, environment: options.overrides.environment().collect() };
     // Otherwise each program that a rank's script runs would name a job after its own step.
-    job.environment.push((naming, job.name.clone().into()));
+    job.environment.push((naming.into(), job.name.clone().into()));
 
     guard::supervise(|guard| {
         let open_files = spawn::make_room(size)?;
-        let binding = Binding::claim(options.bind_to, size)?;
-        if binding.is_exclusive() && resolved.source("oversubscribed") == &Source::Default {
-            job.environment.push((parameters::variable("oversubscribed").into(), "no".into()));
+        let binding =
+            Binding::claim(options.bind_to, size, programs.iter().map(Program::width).fold(1, usize::max));
+        let crowding = parameters::variable("oversubscribed");
+        let is_given = resolved.source("oversubscribed") != &Source::Default
+            || programs.iter().any(|program| program.variable(&crowding).is_some());
+        if binding.is_exclusive() && !is_given {
+            job.environment.push((crowding.into(), "no".into()));
         }
         let watching = watch::start(watchers(&options, &mut job)?)?;
         let launched = spawn::ranks(&job, &programs, &binding, options.label, open_files, guard.mask)?;

@@ -4,6 +4,7 @@
 
 use std::io::{self, IsTerminal, PipeReader, PipeWriter};
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
@@ -11,8 +12,8 @@ use rustix::io::{Errno, retry_on_intr};
 
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
-/// On a terminal an unfinished line is shown after this pause, since it may be a prompt.
-const PROMPT: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+/// On a terminal an unfinished line is shown after this time, since it may be a prompt or a progress bar.
+const PROMPT: Duration = Duration::from_millis(200);
 const STOP: u64 = u64::MAX;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,12 +28,13 @@ pub struct Stream {
     sink: Sink,
     label: String,
     held: Vec<u8>,
+    held_since: Instant,
 }
 
 impl Stream {
     pub fn new(pipe: OwnedFd, sink: Sink, label: Option<u32>) -> Self {
         let label = label.map_or_default(|rank| format!("[{rank}] "));
-        Self { pipe: Some(pipe), sink, label, held: Vec::new() }
+        Self { pipe: Some(pipe), sink, label, held: Vec::new(), held_since: Instant::now() }
     }
 }
 
@@ -80,22 +82,28 @@ struct Forwarder {
 impl Forwarder {
     fn run(&mut self, poller: &OwnedFd) {
         let is_watched = [io::stdout().is_terminal(), io::stderr().is_terminal()];
-        let may_be_prompt = |stream: &Stream| is_watched[stream.sink as usize] && !stream.held.is_empty();
+        let time_left = |stream: &Stream, now: Instant| {
+            let may_be_prompt = is_watched[stream.sink as usize] && !stream.held.is_empty();
+            may_be_prompt.then(|| (stream.held_since + PROMPT).duration_since(now))
+        };
         let mut events = Vec::with_capacity(self.streams.len() + 1);
         let mut bytes = Vec::with_capacity(1 << 16);
         loop {
-            let patience = self.streams.iter().any(may_be_prompt).then_some(&PROMPT);
+            let soonest = self.streams.iter().filter_map(|stream| time_left(stream, Instant::now())).min();
+            let patience = soonest.and_then(|time| Timespec::try_from(time).ok());
             events.clear();
-            let _ = retry_on_intr(|| epoll::wait(poller, spare_capacity(&mut events), patience));
+            let _ = retry_on_intr(|| epoll::wait(poller, spare_capacity(&mut events), patience.as_ref()));
+            // Time that a slow terminal takes below does not count, since the rest of a line may be waiting.
+            let now = Instant::now();
             match &events[..] {
-                [] => (0..self.streams.len()).for_each(|index| {
-                    if may_be_prompt(&self.streams[index]) {
-                        self.pass_on(index, usize::MAX);
-                    }
-                }),
                 [only] if only.data.u64() == STOP => break,
                 ready => (ready.iter().map(|event| event.data.u64()).filter(|&index| index != STOP))
                     .for_each(|index| self.read(index as usize, &mut bytes)),
+            }
+            for index in 0..self.streams.len() {
+                if time_left(&self.streams[index], now) == Some(Duration::ZERO) {
+                    self.pass_on(index, usize::MAX);
+                }
             }
         }
         (0..self.streams.len()).for_each(|index| self.pass_on(index, usize::MAX));
@@ -111,10 +119,14 @@ impl Forwarder {
         let _ = retry_on_intr(|| rustix::io::read(pipe, spare_capacity(bytes)));
         let before = stream.held.len();
         stream.held.extend_from_slice(bytes);
+        let last_end = bytes.iter().rposition(|&byte| byte == b'\n');
+        if before == 0 || last_end.is_some() {
+            stream.held_since = Instant::now();
+        }
         if bytes.is_empty() {
             stream.pipe = None;
             self.pass_on(index, usize::MAX);
-        } else if let Some(end) = bytes.iter().rposition(|&byte| byte == b'\n') {
+        } else if let Some(end) = last_end {
             self.pass_on(index, before + end + 1);
         } else if stream.held.len() > LONGEST_LINE {
             self.pass_on(index, usize::MAX);

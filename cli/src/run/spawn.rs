@@ -1,5 +1,6 @@
 //! Starts the ranks' processes.
 
+use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -48,7 +49,8 @@ pub fn ranks(
     open_files: Rlimit,
     mask: libc::sigset_t,
 ) -> Result<Vec<Launched>> {
-    let models = programs.iter().map(|program| model(job, program)).collect::<Result<Vec<_>>>()?;
+    let models =
+        programs.iter().map(|program| model(program, &job.environment)).collect::<Result<Vec<_>>>()?;
     let appnums =
         programs.iter().enumerate().flat_map(|(appnum, program)| (0..program.ranks).map(move |_| appnum));
     let supervisor = process::getpid();
@@ -97,10 +99,10 @@ pub fn ranks(
     (0..).zip(appnums).map(start).collect()
 }
 
-/// What the ranks of one program have in common.
-fn model(job: &Job, program: &Program) -> Result<Command> {
+/// What the ranks of one program have in common. `environment` is the whole job's.
+pub fn model(program: &Program, environment: &[(OsString, OsString)]) -> Result<Command> {
     let surround = |mut command: Command| {
-        command.args(&program.words[1..]).envs(program.environment.iter().chain(&job.environment).cloned());
+        command.args(&program.words[1..]).envs(program.environment.iter().chain(environment).cloned());
         program.folder.iter().for_each(|folder| _ = command.current_dir(folder));
         command
     };
@@ -119,7 +121,7 @@ fn model(job: &Job, program: &Program) -> Result<Command> {
 }
 
 /// The command for `name`, to which `surround` gives its arguments, folder and environment.
-pub fn locate(name: &std::ffi::OsStr, surround: impl Fn(Command) -> Command) -> Command {
+fn locate(name: &OsStr, surround: impl Fn(Command) -> Command) -> Command {
     let command = surround(Command::new(name));
     // Job scripts say `mpiexec a.out`, which other launchers look for in the current folder too.
     let here = std::path::Path::new(".").join(name);

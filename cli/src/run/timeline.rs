@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use limpid_telemetry::trace::{SPOOL_VARIABLE, Spool};
-use limpid_telemetry::{Reader, State};
+use limpid_telemetry::{Reader, State, create_file};
 
 use super::{Job, Watcher};
 
@@ -19,7 +19,7 @@ struct TimelineFile {
 }
 
 pub fn watcher(path: &Path, job: &mut Job) -> Result<Box<dyn Watcher>> {
-    let file = File::create(path).with_context(|| format!("cannot write a timeline to {path:?}"))?;
+    let file = create_file(path).with_context(|| format!("cannot write a timeline to {path:?}"))?;
     let spool = Spool::create().context("cannot make a temporary file for the ranks' spans; check TMPDIR")?;
     job.environment.push((SPOOL_VARIABLE.into(), spool.path().into()));
     let (pages, step) = (Reader::of_job(&job.name), job.step.clone());

@@ -51,6 +51,14 @@ impl Address {
         self.plain(count, datatype).map_or_else(|| self.buffer_at(0, count, datatype), Ok)
     }
 
+    /// `count` elements, `offset` bytes from here.
+    #[inline(always)]
+    pub fn block(self, offset: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
+        let moved = Self { address: self.address.wrapping_offset(offset), ..self };
+        let plain = moved.plain(count, datatype).filter(|_| !self.is_special());
+        plain.map_or_else(|| self.buffer_at(offset, count, datatype), Ok)
+    }
+
     /// Runs `call` on the [`buffer`](Self::buffer). It is compiled apart for a plain one, which then stays in
     /// registers.
     #[inline(always)]
@@ -61,9 +69,8 @@ impl Address {
         }
     }
 
-    /// `count` elements, `offset` bytes from here.
     #[inline(never)]
-    pub fn buffer_at(self, offset: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
+    fn buffer_at(self, offset: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
         self.check(offset, count, datatype)?;
         // SAFETY: the caller of the MPI function vouches for this memory, and the size was checked.
         Ok(unsafe { Buffer::new(self.address.wrapping_offset(offset), count, &datatype.inner) })

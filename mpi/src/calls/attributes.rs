@@ -13,7 +13,13 @@ pub fn comm_create_keyval(
     comm_keyval: Out<Constant>,
     extra_state: Attribute,
 ) -> Result {
-    attribute::create_keyval::<Comm>(caller, comm_copy_attr_fn, comm_delete_attr_fn, comm_keyval, extra_state)
+    attribute::create_keyval::<Comm, false>(
+        caller,
+        comm_copy_attr_fn,
+        comm_delete_attr_fn,
+        comm_keyval,
+        extra_state,
+    )
 }
 
 #[doc(alias = "MPI_Keyval_free")]
@@ -74,7 +80,7 @@ pub fn keyval_create(
     keyval: Out<Constant>,
     extra_state: OldAttribute,
 ) -> Result {
-    comm_create_keyval(caller, copy_fn, delete_fn, keyval, extra_state)
+    attribute::create_keyval::<Comm, true>(caller, copy_fn, delete_fn, keyval, extra_state)
 }
 
 pub fn attr_put(caller: Caller, comm: &Comm, keyval: Choice, attribute_val: OldAttribute) -> Result {
@@ -98,7 +104,7 @@ pub fn type_create_keyval(
     type_keyval: Out<Constant>,
     extra_state: Attribute,
 ) -> Result {
-    attribute::create_keyval::<Datatype>(
+    attribute::create_keyval::<Datatype, false>(
         caller,
         type_copy_attr_fn,
         type_delete_attr_fn,
@@ -140,20 +146,29 @@ pub fn comm_set_name(comm: &Comm, comm_name: Text) -> Result {
     details::set_name(comm.handle.number(), comm_name)
 }
 
-pub fn comm_get_name(caller: Caller, comm: &Comm, comm_name: TextOut, resultlen: Out<u32>) -> Result {
-    let default = match comm.handle.number() {
+pub fn comm_get_name(caller: Caller, comm: Option<&Comm>, comm_name: TextOut, resultlen: Out<u32>) -> Result {
+    let handle = comm.map_or(Handle::NULL, |comm| comm.handle);
+    let default = match handle.number() {
+        _ if comm.is_none() => "MPI_COMM_NULL",
         number if number == COMM_WORLD.mpich => "MPI_COMM_WORLD",
         number if number == COMM_SELF.mpich => "MPI_COMM_SELF",
         _ => "",
     };
-    details::get_name(caller, comm.handle.number(), default, comm_name, resultlen)
+    details::get_name(caller, handle.number(), default, comm_name, resultlen)
 }
 
 pub fn type_set_name(datatype: &Datatype, type_name: Text) -> Result {
     details::set_name(datatype.handle.number(), type_name)
 }
 
-pub fn type_get_name(caller: Caller, datatype: &Datatype, type_name: TextOut, resultlen: Out<u32>) -> Result {
-    let default = datatype.inner.as_predefined().map_or("", |predefined| predefined.name());
-    details::get_name(caller, datatype.handle.number(), default, type_name, resultlen)
+pub fn type_get_name(
+    caller: Caller,
+    datatype: Option<&Datatype>,
+    type_name: TextOut,
+    resultlen: Out<u32>,
+) -> Result {
+    let (handle, default) = datatype.map_or((Handle::NULL, "MPI_DATATYPE_NULL"), |datatype| {
+        (datatype.handle, datatype.inner.as_predefined().map_or("", |predefined| predefined.name()))
+    });
+    details::get_name(caller, handle.number(), default, type_name, resultlen)
 }

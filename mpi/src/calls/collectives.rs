@@ -110,6 +110,7 @@ pub fn scatterv(
     form.run(caller, comm, Collective::Scatter { send, receive, root: role.root, is_uniform: false })
 }
 
+#[inline(always)]
 pub fn allgather(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -126,6 +127,7 @@ pub fn allgather(
     form.run(caller, comm, Collective::Allgather { send, receive })
 }
 
+#[inline(always)]
 pub fn allgatherv(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -143,6 +145,7 @@ pub fn allgatherv(
     form.run(caller, comm, Collective::Allgather { send, receive })
 }
 
+#[inline(always)]
 pub fn alltoall(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -154,7 +157,8 @@ pub fn alltoall(
     comm: &Comm,
     form: Form,
 ) -> Result {
-    if sendbuf.address == recvbuf.address && sendtype == recvtype && sendcount > 0 {
+    let has_bytes = || sendcount.min(recvcount) > 0 && sendtype.find().is_some_and(|it| it.inner.size() > 0);
+    if sendbuf.address == recvbuf.address && sendtype == recvtype && has_bytes() {
         return fail!(ERR_BUFFER, "sendbuf and recvbuf are the same memory; give MPI_IN_PLACE as sendbuf");
     }
     let send = End::send(sendbuf)
@@ -163,6 +167,7 @@ pub fn alltoall(
     form.run(caller, comm, Collective::Alltoall { send, receive })
 }
 
+#[inline(always)]
 pub fn alltoallv(
     caller: Caller,
     sendbuf: SendBuffer,

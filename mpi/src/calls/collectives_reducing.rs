@@ -90,6 +90,7 @@ fn scattered(
     Ok(Collective::ReduceScatter { send, receive, shares, kernel: kernel(op, datatype)? })
 }
 
+#[inline(always)]
 pub fn scan(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -103,6 +104,7 @@ pub fn scan(
     form.run(caller, comm, scanned((sendbuf, recvbuf), count, datatype, op, comm, false)?)
 }
 
+#[inline(always)]
 pub fn exscan(
     caller: Caller,
     sendbuf: SendBuffer,
@@ -116,6 +118,7 @@ pub fn exscan(
     form.run(caller, comm, scanned((sendbuf, recvbuf), count, datatype, op, comm, true)?)
 }
 
+#[inline(always)]
 fn scanned(
     buffers: (SendBuffer, RecvBuffer),
     count: Count,

@@ -108,21 +108,37 @@ pub fn comm_split_type(
     comm: &Comm,
     split_type: Choice,
     key: i32,
-    _info: Option<&Info>,
+    info: Option<&Info>,
     newcomm: Out<Handle<Comm>>,
 ) -> Result {
-    let takes_part = split_type.among("split_type", &[(COMM_TYPE_SHARED, true), (UNDEFINED, false)])?;
+    // The node is the only resource that Limpid knows. For any other, the standard gives no communicator.
+    let resource = info.and_then(|info| info.get(b"mpi_hw_resource_type"));
+    let names_node = resource.is_some_and(|resource| resource == b"mpi_shared_memory");
+    let types = [
+        (COMM_TYPE_SHARED, true),
+        (COMM_TYPE_HW_GUIDED, names_node),
+        (COMM_TYPE_RESOURCE_GUIDED, names_node),
+        (COMM_TYPE_HW_UNGUIDED, false),
+        (UNDEFINED, false),
+    ];
+    let takes_part = split_type.among("split_type", &types)?;
     newcomm.set(create(caller, comm, comm.split_by_node(takes_part, key))?)
 }
 
 pub fn comm_free(comm: InOut<Handle<Comm>>) -> Result {
-    let handle = comm.to_free()?;
-    details::forget(handle.number()).map_err(|error| error.owned_by(handle))?;
-    comm.free().map(drop)
+    comm.free_after(forget).map(drop)
 }
 
-pub fn comm_disconnect(comm: InOut<Handle<Comm>>) -> Result {
-    comm_free(comm)
+pub fn comm_disconnect(caller: Caller, comm: InOut<Handle<Comm>>) -> Result {
+    let settle = |handle: Handle<Comm>| {
+        forget(handle)?;
+        handle.object("comm").map(|comm| comm.await_detached(caller.name()))
+    };
+    comm.free_after(settle).map(drop)
+}
+
+fn forget(comm: Handle<Comm>) -> Result {
+    details::forget(comm.number()).map_err(|error| error.owned_by(comm))
 }
 
 /// Limpid spawns no processes, so none has a parent.

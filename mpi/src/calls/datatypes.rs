@@ -9,12 +9,10 @@ pub fn type_commit(datatype: InOut<Handle<Datatype>>) -> Result {
 }
 
 pub fn type_free(datatype: InOut<Handle<Datatype>>) -> Result {
-    let handle = datatype.to_free()?;
-    if handle.object("datatype")?.is_parameterised() {
+    if datatype.to_free()?.object("datatype")?.is_parameterised() {
         return fail!(ERR_TYPE, "datatype is predefined, and cannot be freed");
     }
-    details::forget(handle.number())?;
-    datatype.free().map(drop)
+    datatype.free_after(|handle| details::forget(handle.number())).map(drop)
 }
 
 pub fn type_size(datatype: &Datatype, size: Out<Count>) -> Result {

@@ -51,9 +51,7 @@ fn reduce_any(inbuf: SendBuffer, inoutbuf: RecvBuffer, count: Count, datatype: &
         // SAFETY: each holds `count` packed elements.
         unsafe { kernel.fold(left, inout, len) };
     } else {
-        let mut packed = [vec![0; len], vec![0; len]];
-        left.pack(0, &mut packed[0]);
-        inout.pack(0, &mut packed[1]);
+        let mut packed = [left.packed(), inout.packed()];
         // SAFETY: each holds `count` packed elements.
         unsafe { kernel.fold(packed[0].as_ptr(), packed[1].as_mut_ptr(), len) };
         inout.unpack(0, &packed[1]);

@@ -121,7 +121,7 @@ pub fn send_init(
 ) -> Result {
     let (process, buffer, outgoing) =
         (process()?, buf.buffer(count, datatype)?, outgoing(mode, dest, tag, comm)?);
-    request.set(process.persistent(Arc::new(move || start_send(process, outgoing, &buffer)))?.into())
+    request.set(comm.persistent(Arc::new(move || start_send(process, outgoing, &buffer)))?.into())
 }
 
 #[inline(always)]
@@ -176,7 +176,7 @@ pub fn recv_init(
     request: Out<Handle<Request>>,
 ) -> Result {
     let (process, buffer, pattern) = (process()?, buf.buffer(count, datatype)?, pattern(source, tag, comm)?);
-    request.set(process.persistent(Arc::new(move || start_receive(process, pattern, buffer.clone())))?.into())
+    request.set(comm.persistent(Arc::new(move || start_receive(process, pattern, buffer.clone())))?.into())
 }
 
 #[inline(always)]
@@ -231,7 +231,7 @@ pub fn isendrecv(
     request: Out<Handle<Request>>,
 ) -> Result {
     let (from, into) = (sendbuf.buffer(sendcount, sendtype)?, recvbuf.buffer(recvcount, recvtype)?);
-    request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start((Vec::new(), from), into)?)
+    request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(comm, (Vec::new(), from), into)?)
 }
 
 pub fn isendrecv_replace(
@@ -246,13 +246,12 @@ pub fn isendrecv_replace(
     request: Out<Handle<Request>>,
 ) -> Result {
     let into = buf.buffer(count, datatype)?;
-    request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(copy_of(&into), into)?)
+    request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(comm, copy_of(&into), into)?)
 }
 
 /// The packed bytes of `buffer`, and a buffer for as long as they are kept.
 fn copy_of(buffer: &Buffer) -> (Vec<u8>, Buffer) {
-    let mut bytes = vec![0; buffer.len()];
-    buffer.pack(0, &mut bytes);
+    let mut bytes = buffer.packed();
     // SAFETY: moving the vector does not move its bytes.
     let copy = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
     (bytes, copy)
@@ -279,7 +278,7 @@ impl Exchange {
         report(self.process.exchange(caller.name(), send, receive)?, status)
     }
 
-    fn start(self, (kept, from): (Vec<u8>, Buffer), into: Buffer) -> Result<Handle<Request>> {
+    fn start(self, comm: &Comm, (kept, from): (Vec<u8>, Buffer), into: Buffer) -> Result<Handle<Request>> {
         let Self { process, outgoing, pattern } = self;
         let (receive, send) = (start_receive(process, pattern, into)?, start_send(process, outgoing, &from)?);
         let both = async move {
@@ -287,7 +286,7 @@ impl Exchange {
             drop(kept);
             process.finished(receive).await
         };
-        Ok(process.spawn(both)?.into())
+        Ok(comm.own(process.spawn(both)?).into())
     }
 }
 

@@ -4,7 +4,7 @@ use std::convert::identity;
 use std::ops::Range;
 
 use limpid::process::Process;
-use limpid::request::{self as inner, Status as Ending};
+use limpid::request::{self as inner, Standing, Status as Ending};
 
 use super::prelude::*;
 
@@ -17,6 +17,12 @@ const ARRAY: &str = "an element of array_of_requests";
 fn report_none(status: StatusOut) -> Result {
     status.set_error(0);
     report(Ending::Empty, status)
+}
+
+/// An operation's error goes to the handler of its communicator.
+#[cold]
+fn failure(error: limpid::Error, standing: Standing) -> Error {
+    Error::from(error).owned_by(standing.communicator.map_or(Handle::NULL, Comm::with_context))
 }
 
 /// What the user's handle becomes, and how the request ended.
@@ -34,12 +40,12 @@ fn conclude(
     if let Some(ending) = handle.plain().and_then(|request| process.finish_plain_start(request)) {
         return (handle, report(ending, status));
     }
-    if handle == Handle::NULL {
+    // Once it is finished, another thread may give its number to a new request.
+    let standing = handle.plain().map_or_default(|request| process.standing(request));
+    if handle == Handle::NULL || standing.is_inactive {
         return (handle, report_none(status));
     }
     await_it();
-    // Once any other request is finished, another thread may give its number to a persistent one.
-    let is_persistent = handle.plain().is_some_and(|request| process.is_persistent(request));
     let outcome = match handle.inner(name).map(|request| process.finish(request)) {
         Ok(Some(outcome)) => outcome,
         Ok(None) => return (handle, fail!(ERR_REQUEST, "{name} is being completed by another call")),
@@ -49,8 +55,8 @@ fn conclude(
         let queried = handle.object(name).and_then(|generalized| generalized.query(status));
         return (Handle::NULL, Request::release(handle).and(queried));
     }
-    let result = outcome.map_err(Error::from).and_then(|ending| report(ending, status));
-    (if is_persistent { handle } else { Handle::NULL }, result)
+    let result = outcome.map_err(|error| failure(error, standing)).and_then(|ending| report(ending, status));
+    (if standing.is_persistent { handle } else { Handle::NULL }, result)
 }
 
 #[inline(always)]
@@ -319,10 +325,10 @@ pub fn testsome(
 
 pub fn request_get_status(request: Handle<Request>, flag: Out<bool>, status: StatusOut) -> Result {
     let process = process()?;
-    let ending = match request.active(process, "request")? {
-        Some(inner) => process.test_one(inner, || process.peek(inner)),
-        None => Some(Ending::Empty),
+    let Some(inner) = request.active(process, "request")? else {
+        return flag.set(true).and(report_none(status));
     };
+    let ending = process.test_one(inner, || process.peek(inner));
     flag.set(ending.is_some())?;
     ending.map_or(Ok(()), |ending| {
         request.find().map_or_else(|| report(ending, status), |own| own.query(status))
@@ -345,13 +351,18 @@ pub fn cancel(request: InOut<Handle<Request>>) -> Result {
     }
 }
 
+#[inline(always)]
+fn start_one(process: &Process, request: inner::Request) -> Result {
+    process.start(request).map_err(|error| failure(error, process.standing(request)))
+}
+
 pub fn start(request: InOut<Handle<Request>>) -> Result {
-    Ok(process()?.start(request.get()?.inner("request")?)?)
+    start_one(process()?, request.get()?.inner("request")?)
 }
 
 pub fn startall(count: u32, array_of_requests: ArrayOut<Handle<Request>>) -> Result {
     let (process, requests) = (process()?, array_of_requests.first(count as usize)?);
-    (0..requests.len()).try_for_each(|index| Ok(process.start(requests.get(index)?.inner(ARRAY)?)?))
+    (0..requests.len()).try_for_each(|index| start_one(process, requests.get(index)?.inner(ARRAY)?))
 }
 
 pub fn grequest_start(

@@ -141,16 +141,14 @@ pub fn win_detach(win: &Win, base: SendBuffer) -> Result {
 }
 
 pub fn win_free(caller: Caller, win: InOut<Handle<Win>>) -> Result {
-    let handle = win.to_free()?;
-    let window = handle.object("win")?;
-    let free = || -> Result {
+    let free = |handle: Handle<Win>| -> Result {
+        let window = handle.object("win")?;
         window.ensure_closed()?;
         attribute::delete_all(handle.number())?;
         window.process().block_on(caller.name(), window.free())?;
         details::forget(handle.number())
     };
-    free().map_err(|error| error.owned_by(handle))?;
-    win.free().map(drop)
+    win.free_after(|handle| free(handle).map_err(|error| error.owned_by(handle))).map(drop)
 }
 
 pub fn win_get_group(win: &Win, group: Out<Handle<Group>>) -> Result {
@@ -172,8 +170,9 @@ pub fn win_set_name(win: &Win, win_name: Text) -> Result {
     details::set_name(win.handle.number(), win_name)
 }
 
-pub fn win_get_name(caller: Caller, win: &Win, win_name: TextOut, resultlen: Out<u32>) -> Result {
-    details::get_name(caller, win.handle.number(), "", win_name, resultlen)
+pub fn win_get_name(caller: Caller, win: Option<&Win>, win_name: TextOut, resultlen: Out<u32>) -> Result {
+    let (handle, default) = win.map_or((Handle::NULL, "MPI_WIN_NULL"), |win| (win.handle, ""));
+    details::get_name(caller, handle.number(), default, win_name, resultlen)
 }
 
 pub fn win_create_keyval(
@@ -183,7 +182,13 @@ pub fn win_create_keyval(
     win_keyval: Out<Constant>,
     extra_state: Attribute,
 ) -> Result {
-    attribute::create_keyval::<Win>(caller, win_copy_attr_fn, win_delete_attr_fn, win_keyval, extra_state)
+    attribute::create_keyval::<Win, false>(
+        caller,
+        win_copy_attr_fn,
+        win_delete_attr_fn,
+        win_keyval,
+        extra_state,
+    )
 }
 
 pub fn win_free_keyval(caller: Caller, win_keyval: InOut<i32>) -> Result {

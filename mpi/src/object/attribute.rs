@@ -20,6 +20,8 @@ struct Keyval {
     delete: Callback,
     state: Attribute,
     binding: Binding,
+    /// It is of MPI-1, whose values in Fortran are 32 bits wide.
+    is_old: bool,
 }
 
 /// A key that has been freed lives on in the attributes that have it.
@@ -52,7 +54,7 @@ impl Cached {
     fn copy(&self, from: i32) -> Result<Option<Self>> {
         type C = unsafe extern "C" fn(isize, i32, isize, isize, &mut isize, &mut i32) -> i32;
         type Fortran = unsafe extern "C" fn(&i32, &i32, &isize, &isize, &mut isize, &mut i32, &mut i32);
-        let Keyval { number, copy, state, binding, .. } = *self.keyval;
+        let Keyval { number, copy, state, binding, is_old, .. } = *self.keyval;
         let (value, mut copied, mut flag, mut code) = (self.value(binding), 0, 0, 0);
         // SAFETY: the user gave a function of the type that the language prescribes.
         unsafe {
@@ -75,6 +77,7 @@ impl Cached {
             }
         }
         Error::check(code, "an attribute's copy function")?;
+        let copied = if is_old && binding == Binding::Fortran { copied as i32 as isize } else { copied };
         Ok((flag != 0).then(|| Self::new(self.keyval.clone(), copied, binding)))
     }
 
@@ -107,7 +110,7 @@ extern "C" fn MPIR_Dup_fn(_: i32, _: i32, _: isize, value: isize, copied: &mut i
     0
 }
 
-pub fn create_keyval<K: Object>(
+pub fn create_keyval<K: Object, const IS_OLD: bool>(
     caller: Caller,
     copy: Callback,
     delete: Callback,
@@ -115,7 +118,8 @@ pub fn create_keyval<K: Object>(
     state: Attribute,
 ) -> Result {
     let number = NEXT_KEYVAL.fetch_add(1, Ordering::Relaxed);
-    let created = Keyval { number, kind: K::NULL.mpich, copy, delete, state, binding: caller.binding };
+    let created =
+        Keyval { number, kind: K::NULL.mpich, copy, delete, state, binding: caller.binding, is_old: IS_OLD };
     lock(&KEYVALS).insert(number, Arc::new(created));
     keyval.set(Constant::plain(number))
 }

@@ -170,7 +170,14 @@ impl<K: Object> InOut<Handle<K>> {
 
     /// Takes the object, and leaves the null handle.
     pub fn free(&self) -> Result<Option<K>> {
-        let object = self.to_free()?.remove();
+        self.free_after(|_| Ok(()))
+    }
+
+    /// As [`free`](Self::free), unless `prepare` fails. The user's callbacks may meanwhile change the variable.
+    pub fn free_after(&self, prepare: impl FnOnce(Handle<K>) -> Result) -> Result<Option<K>> {
+        let handle = self.to_free()?;
+        prepare(handle)?;
+        let object = handle.remove();
         self.set(Handle::NULL)?;
         Ok(object)
     }

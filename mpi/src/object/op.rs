@@ -5,7 +5,7 @@ use std::mem::transmute;
 
 use limpid::reduction;
 
-use super::{Datatype, Handle, object, spell};
+use super::{Datatype, Handle, details, object, spell};
 use crate::argument::{Callback, Caller};
 use crate::constant::*;
 
@@ -54,6 +54,7 @@ fn bind(function: Callback, commutative: bool, creator: Caller, datatype: &Datat
         // The program may free the datatype while a non-blocking reduction is under way.
         let is_freed = given.find().is_none_or(|found| found.inner != inner);
         let stand_in = is_freed.then(|| Datatype::handle_for(inner.clone(), false).ok()).flatten();
+        stand_in.and_then(Handle::find).into_iter().for_each(Datatype::commit);
         let handle = spell(stand_in.unwrap_or(given).number(), creator.binding);
         for done in (0..count).step_by(most) {
             let offset = done as isize * datatype.extent();
@@ -65,6 +66,8 @@ fn bind(function: Callback, commutative: bool, creator: Caller, datatype: &Datat
                 })
             };
         }
-        stand_in.and_then(Handle::remove);
+        if let Some(stand_in) = stand_in.filter(|handle| details::forget(handle.number()).is_ok()) {
+            stand_in.remove();
+        }
     })
 }

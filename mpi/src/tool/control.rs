@@ -28,7 +28,7 @@ pub fn shape(parameter: &Parameter) -> (Predefined, usize) {
         Kind::Count(_) | Kind::Size(_) => (UNSIGNED_LONG, 1),
         Kind::Time(_) => (DOUBLE, 1),
         Kind::Flag => (INT, 1),
-        Kind::Text | Kind::Choice(_) | Kind::List => (CHAR, TEXT_ROOM),
+        Kind::Text | Kind::Folder | Kind::Choice(_) | Kind::List => (CHAR, TEXT_ROOM),
     }
 }
 
@@ -60,7 +60,7 @@ pub fn write(parameter: &Parameter, from: Address) -> Result {
             Value::Time(Duration::try_from_secs_f64(from.load()?).or_else(|_| refuse(T_ERR_INVALID))?)
         }
         Kind::Flag => Value::Flag(from.load::<i32>()? != 0),
-        Kind::Text | Kind::Choice(_) | Kind::List => Value::Text(from.load_text()?),
+        Kind::Text | Kind::Folder | Kind::Choice(_) | Kind::List => Value::Text(from.load_text()?),
     };
     let text = parameters::show(&parameter.kind, &value);
     if text.len() >= TEXT_ROOM || parameters::parse(&parameter.kind, &text).is_err() {

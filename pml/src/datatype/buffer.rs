@@ -128,6 +128,17 @@ impl Buffer {
         unsafe { self.pack_raw(offset, into.as_mut_ptr(), into.len()) }
     }
 
+    /// The whole stream.
+    pub fn packed(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.len());
+        // SAFETY: the vector has room for the stream, which then fills it.
+        unsafe {
+            self.pack_raw(0, bytes.as_mut_ptr(), self.len());
+            bytes.set_len(self.len());
+        }
+        bytes
+    }
+
     /// As [`Self::pack`], into memory that another core will read.
     #[inline]
     pub fn hand_over(&self, offset: usize, into: &mut [u8]) {

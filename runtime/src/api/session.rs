@@ -1,5 +1,6 @@
 //! A Rust program's time in a job.
 
+use std::collections::VecDeque;
 use std::mem::DropGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -68,7 +69,7 @@ pub(super) struct Session {
 /// Requests that were dropped while in progress, with the buffers that they still use.
 #[derive(Default)]
 struct Orphans {
-    held: Vec<(Request, Box<dyn Send>)>,
+    held: VecDeque<(Request, Box<dyn Send>)>,
     /// Twice as many as the last sweep left, so that sweeping takes constant time for each.
     sweep_at: usize,
 }
@@ -107,7 +108,8 @@ impl Session {
         }
         let _ = self.call(|process| Ok(process.progress()));
         let mut orphans = lock(&self.orphans);
-        orphans.held.push((request, buffer));
+        orphans.held.push_back((request, buffer));
+        while orphans.held.pop_front_if(|(request, _)| self.process.finish(*request).is_some()).is_some() {}
         if orphans.held.len() >= orphans.sweep_at {
             orphans.held.retain(|(request, _)| self.process.finish(*request).is_none());
             orphans.sweep_at = 2 * orphans.held.len();

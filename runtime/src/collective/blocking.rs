@@ -9,6 +9,7 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::crew::Crew;
+use super::intra::has_shared_form;
 use super::packed::{Bytes, Reduction};
 use super::shared::{Board, SEAT_ROOM, Turn};
 use super::team::{Failure, Team, copy};
@@ -63,6 +64,25 @@ impl Communicator {
             {
                 let _span = self.count(summary);
                 self.scatter_now(call, turn, send, receive.as_ref(), root.index())
+            }
+            Collective::Allgather { send, receive } if let Some(turn) = self.seated() => {
+                let _span = self.count(summary);
+                self.allgather_now(call, turn, send.as_ref(), receive)
+            }
+            Collective::Alltoall { send, receive }
+                if has_shared_form(&collective, self.size() <= self.process.collectives.settings.few)
+                    && let Some(turn) = self.seated() =>
+            {
+                let _span = self.count(summary);
+                self.alltoall_now(call, turn, send.as_ref(), receive)
+            }
+            Collective::Scan { send, receive, kernel, is_exclusive }
+                if let Some(input) = Bytes::of(send.as_ref().unwrap_or(receive))
+                    && let Some(output) = Bytes::of(receive)
+                    && let Some(turn) = self.seated() =>
+            {
+                let _span = self.count(summary);
+                self.scan_now(call, turn, Reduction { input, output, kernel }, *is_exclusive)
             }
             _ if self.size() == 1 && !self.is_inter() => self.run_as_only_rank(call, collective),
             _ => self.run_any(call, collective),
@@ -184,6 +204,46 @@ impl Communicator {
         root: usize,
     ) -> Result<()> {
         self.now(call, turn, |board, team| to_end(board.scatter::<true>(team, send, receive, root)))
+    }
+
+    #[inline(never)]
+    fn allgather_now(
+        &self,
+        call: Call,
+        turn: Turn<'_>,
+        send: Option<&Buffer>,
+        receive: &Blocks,
+    ) -> Result<()> {
+        self.now(call, turn, |board, team| {
+            team.note(team.place_own(send, receive, team.size));
+            self.process.block_on(call, board.allgather(receive));
+        })
+    }
+
+    #[inline(never)]
+    fn alltoall_now(
+        &self,
+        call: Call,
+        turn: Turn<'_>,
+        send: Option<&Blocks>,
+        receive: &Blocks,
+    ) -> Result<()> {
+        self.now(call, turn, |board, team| {
+            self.process.block_on(call, Crew::new(*team, Some(board)).alltoall::<true>(send, receive))
+        })
+    }
+
+    #[inline(never)]
+    fn scan_now(
+        &self,
+        call: Call,
+        turn: Turn<'_>,
+        reduction: Reduction<'_>,
+        is_exclusive: bool,
+    ) -> Result<()> {
+        self.now(call, turn, |board, team| {
+            self.process.block_on(call, Crew::new(*team, Some(board)).scan(reduction, is_exclusive))
+        })
     }
 
     #[inline(always)]

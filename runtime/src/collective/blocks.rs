@@ -89,7 +89,10 @@ impl Blocks {
     /// The packed lengths of the first `count` blocks.
     #[inline]
     pub(super) fn lens(&self, count: usize) -> impl Iterator<Item = usize> + Clone {
-        (0..count).map(|index| self.get(index).len())
+        (0..count).map(|index| match &self.0 {
+            Layout::Listed(buffers) => buffers.get(index).map_or(0, Buffer::len),
+            _ => self.uniform_len().unwrap_or(0),
+        })
     }
 
     pub(super) fn mean_len(&self, count: usize) -> usize {

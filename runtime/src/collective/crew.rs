@@ -62,24 +62,27 @@ impl<'a> Crew<'a> {
         board.allgather(blocks).await;
     }
 
-    pub async fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks) {
+    pub async fn alltoall<const BLOCKS: bool>(&mut self, send: Option<&Blocks>, receive: &Blocks) {
         let team = &self.team;
         match (&mut self.board, send.unwrap_or(receive).uniform_len(), send) {
+            (_, Some(len), Some(send)) if receive.uniform_len().is_some_and(|room| room < len) => {
+                Box::pin(self.truncated_alltoall(send, receive, len)).await
+            }
             (Some(board), Some(len), _) if board.suits_alltoall(len) => {
                 board.alltoall(team, send, receive, len).await
             }
             (Some(board), None, Some(send)) if board.suits_varying_alltoall() => {
-                board.varying_alltoall(team, send, receive).await
+                board.varying_alltoall::<BLOCKS>(team, send, receive).await
             }
             _ => team.alltoall(send, receive).await,
         }
     }
 
     /// An alltoall whose blocks of `len` bytes are too long for `receive`.
-    pub async fn truncated_alltoall(&mut self, send: &Blocks, receive: &Blocks, len: usize) {
+    async fn truncated_alltoall(&mut self, send: &Blocks, receive: &Blocks, len: usize) {
         let scratch = Packed::scratch(len * self.team.size);
         let whole = scratch.blocks(std::iter::repeat_n(len, self.team.size));
-        self.alltoall(Some(send), &whole).await;
+        self.alltoall::<false>(Some(send), &whole).await;
         (0..self.team.size).for_each(|from| self.team.note(copy(&whole.get(from), &receive.get(from))));
     }
 
@@ -102,6 +105,15 @@ impl<'a> Crew<'a> {
             (None, Some(root)) => self.team.reduce(reduction, root).await,
             (None, None) => self.team.allreduce(reduction).await,
         }
+    }
+
+    pub async fn scan(&mut self, reduction: Reduction<'_>, is_exclusive: bool) {
+        if let Some(board) = &mut self.board
+            && board.scan(reduction, is_exclusive).await
+        {
+            return;
+        }
+        self.team.scan(reduction, is_exclusive).await
     }
 
     /// `output` is apart from `input`.

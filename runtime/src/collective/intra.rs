@@ -12,7 +12,6 @@ use super::hierarchy::{Hierarchy, Levels};
 use super::mark::SETTING_UP;
 use super::packed::{Packed, Reduction};
 use super::shared::Turn;
-use super::stores::Stores;
 use super::team::Team;
 use crate::communicator::Topology;
 use crate::reduction::Kernel;
@@ -48,7 +47,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
         }
         false => team,
     };
-    let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective, &team);
+    let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective, team.is_few());
     let root = collective.root_within().unwrap_or(team.me);
     // Boards and marks need collectives in one order, which persistent ones do not have. A protocol that wraps the
     // PML, such as the message log, must see all the data, under tags that do not depend on the algorithm.
@@ -66,11 +65,11 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
                     setters = node.marking(kind, u32::from(!has_levels));
                     Box::pin(setters.tell(len, hierarchy.place(root).unwrap_or(0))).await
                 }
-                Kind::Broadcast | Kind::Gather | Kind::Scatter => 0,
+                Kind::Broadcast | Kind::Gather | Kind::Scatter | Kind::Scan => 0,
                 _ if let Collective::Allgather { receive, .. } = collective => receive.mean_len(team.size),
                 _ => len,
             };
-            if turn.is_board_due(&team, len, collective.root().is_some()) {
+            if turn.is_board_due(&team, len, collective.root().is_some() || kind == Kind::Scan) {
                 // Other nodes may be in the collective itself already.
                 Box::pin(turn.set_up(&if has_levels { setters.trusting() } else { setters })).await;
                 state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
@@ -103,22 +102,14 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
             crew.scatter(send, receive.as_ref(), root, *is_uniform).await
         }
         Collective::Allgather { send, receive } => {
-            let stores = |len| Stores::suiting(node.size, node.size * team.size, len);
-            let own =
-                send.as_ref().map_or(Ok(()), |send| stores(send.len()).copy(send, &receive.get(team.me)));
+            let own = team.place_own(send.as_ref(), receive, node.size);
             match has_levels {
                 true => Box::pin(levels(crew).allgather(receive)).await,
                 false => crew.allgather(receive).await,
             }
             team.note(own);
         }
-        Collective::Alltoall { send: Some(send), receive }
-            if let Some(len) = send.uniform_len()
-                && receive.uniform_len().is_some_and(|room| room < len) =>
-        {
-            Box::pin(crew.truncated_alltoall(send, receive, len)).await
-        }
-        Collective::Alltoall { send, receive } => crew.alltoall(send.as_ref(), receive).await,
+        Collective::Alltoall { send, receive } => crew.alltoall::<false>(send.as_ref(), receive).await,
         Collective::Reduce { send, receive, kernel, .. } => {
             let nothing = Buffer::default();
             let operands = Operands::new(send.as_ref(), if team.me == root { receive } else { &nothing });
@@ -147,7 +138,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
         }
         Collective::Scan { send, receive, kernel, is_exclusive } => {
             let operands = Operands::new(send.as_ref(), receive);
-            team.scan(operands.under(kernel), *is_exclusive).await;
+            crew.scan(operands.under(kernel), *is_exclusive).await;
             if !is_exclusive || team.me > 0 {
                 operands.deliver();
             }
@@ -177,11 +168,12 @@ fn splits_by_node(collective: &Collective, hierarchy: &Hierarchy) -> bool {
     }
 }
 
-fn has_shared_form(collective: &Collective, team: &Team<'_>) -> bool {
+#[inline(always)]
+pub(super) fn has_shared_form(collective: &Collective, is_few: bool) -> bool {
     use Collective::*;
     match collective {
-        Scan { .. } | Neighbours { .. } => false,
-        Alltoall { send, receive } => receive.uniform_len().is_some() || send.is_some() && team.is_few(),
+        Neighbours { .. } => false,
+        Alltoall { send, receive } => receive.uniform_len().is_some() || send.is_some() && is_few,
         _ => true,
     }
 }

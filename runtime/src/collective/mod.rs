@@ -118,20 +118,22 @@ impl Communicator {
     pub fn start_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
         match self.run_if_ready(&collective) {
             Some(outcome) => outcome.map(|()| Request::DONE),
-            None => self.spawn_collective(collective, self.next_tag()),
+            None => self.spawn_collective(collective, self.next_tag()).map(|request| self.own(request)),
         }
     }
 
     /// Ranks may start their persistent collectives in different orders (MPI 4.0 §6.13), so each keeps a tag.
     pub fn persistent_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
         let (communicator, tag) = (self.clone(), Tag(self.next_tag().0 | PERSISTENT));
-        self.process.persistent(Arc::new(move || communicator.spawn_collective(collective.clone(), tag)))
+        self.persistent(Arc::new(move || communicator.spawn_collective(collective.clone(), tag)))
     }
 
     fn spawn_collective(self: &Arc<Self>, collective: Collective, tag: Tag) -> Result<Request> {
         let communicator = self.clone();
-        self.process
-            .spawn(async move { communicator.perform(&collective, tag, true).await.map(|()| Status::Empty) })
+        let run = async move { communicator.perform(&collective, tag, true).await.map(|()| Status::Empty) };
+        let lane = self.collectives.queue.lane_of_next();
+        // A persistent one takes no turn, and may start while another thread's collective takes one.
+        self.process.spawn_in(run, || lane().filter(|_| tag.0 & PERSISTENT == 0))
     }
 
     /// The user orders a communicator's collectives, even among threads.

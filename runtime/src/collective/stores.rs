@@ -1,7 +1,7 @@
 //! Writing a collective's results. Where they cannot stay in the caches anyway, stores that go straight to memory
 //! are twice as fast, and leave the caches to the data that is still to be read.
 
-use limpid_btl::copy::{self, LINE};
+use limpid_btl::copy;
 use limpid_pml::datatype::Buffer;
 
 use super::packed::Bytes;
@@ -74,39 +74,4 @@ impl Stores {
 pub(super) fn stream<const TAKES_OVER: bool>(from: Bytes, into: Bytes) {
     // SAFETY: the promise made to `Bytes::new`. Shared lines are mapped for writing.
     unsafe { copy::stream::<TAKES_OVER>(from.start(), into.start(), from.len().min(into.len())) }
-}
-
-/// Empties the start of `shared` into `out`, and fills it again from `next`, a line at a time. All lie apart.
-pub(super) fn relay(next: Bytes, shared: Bytes, out: Bytes) {
-    let mut done = 0;
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx") {
-        done = next.len().min(out.len()) / LINE * LINE;
-        // SAFETY: the processor has AVX, and the parts are equally long.
-        unsafe { relay_lines(next.part(0..done), shared.part(0..done), out.part(0..done)) };
-    }
-    shared.part(done..out.len()).take_over(&out.buffer(), done);
-    shared.part(done..next.len()).pack(&next.buffer(), done);
-}
-
-/// # Safety
-/// The three are equally long, by a multiple of [`LINE`].
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-unsafe fn relay_lines(next: Bytes, shared: Bytes, out: Bytes) {
-    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_storeu_si256};
-    let line = |line: usize| {
-        for at in [line * LINE, line * LINE + LINE / 2] {
-            // SAFETY: the caller's promise, and the one made to `Bytes::new`.
-            unsafe {
-                let [next, shared, out] = [next, shared, out].map(|bytes| bytes.start().add(at).cast());
-                _mm256_storeu_si256(out, _mm256_loadu_si256(shared));
-                _mm256_storeu_si256(shared, _mm256_loadu_si256(next));
-            }
-        }
-    };
-    // Two lanes keep more lines on their way from the other core.
-    let lines = shared.len() / LINE;
-    (0..lines / 2).for_each(|first| [first, first + lines / 2].into_iter().for_each(line));
-    (lines / 2 * 2..lines).for_each(line);
 }

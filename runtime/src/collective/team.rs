@@ -9,9 +9,9 @@ use limpid_pml::{Outgoing, Rank, Tag};
 use limpid_telemetry::{CollectiveKind as Kind, Note};
 use smallvec::SmallVec;
 
-use super::Settings;
 use super::mark::marked;
 use super::stores::Stores;
+use super::{Blocks, Settings};
 use crate::communicator::Communicator;
 use crate::point_to_point::Plane;
 use crate::request::{Request, Status};
@@ -123,6 +123,13 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub fn has_failed(&self) -> bool {
         self.failure.0.get().is_some()
+    }
+
+    /// Copies this rank's block of an allgather to its place. So many of the ranks share its node.
+    #[inline(always)]
+    pub fn place_own(&self, send: Option<&Buffer>, receive: &Blocks, on_node: usize) -> Result<()> {
+        let stores = |len| Stores::suiting(on_node, on_node * self.size, len);
+        send.map_or(Ok(()), |send| stores(send.len()).copy(send, &receive.get(self.me)))
     }
 
     #[inline]

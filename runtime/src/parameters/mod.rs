@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 pub use limpid_btl::parameter::{Kind, Parameter, Value, Values};
 use limpid_telemetry::environment::{unquoted, value_in, with_home};
-pub use text::{describe, nearest, parse, show};
+pub use text::{describe, nearest, parse, show, time};
 
 const PREFIX: &str = "LIMPID_";
 
@@ -29,7 +29,7 @@ pub fn declared() -> Vec<Parameter> {
     all.extend(JobParameters::declare(""));
     all.extend(crate::endpoint::EndpointParameters::declare(""));
     all.extend(crate::replay::Settings::declare(""));
-    all.extend(crate::start::Selection::declare(""));
+    all.extend(crate::selection::Selection::declare(""));
     all.extend(crate::traces::TraceParameters::declare(""));
     all.extend(crate::window::Settings::declare(crate::window::Settings::PREFIX));
     all.extend(crate::wait::Patience::declare(crate::wait::Patience::PREFIX));
@@ -118,7 +118,8 @@ pub fn variable(name: &str) -> String {
     [PREFIX, &normal(name).to_ascii_uppercase()].concat()
 }
 
-fn normal(name: &str) -> String {
+/// A name as it is declared, however it was spelt.
+pub fn normal(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace(['-', '.'], "_")
 }
 
@@ -176,7 +177,7 @@ fn resolve_in(
             return Err(Error::Unknown { origin, name, nearest });
         };
         // `LIMPID_X=` is how shells unset a variable for one command.
-        let can_be_empty = matches!(parameter.kind, Kind::Text | Kind::List);
+        let can_be_empty = matches!(parameter.kind, Kind::Text | Kind::Folder | Kind::List);
         if text.is_empty() && !can_be_empty && matches!(origin, Source::Environment(_)) {
             continue;
         }

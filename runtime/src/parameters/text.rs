@@ -14,9 +14,12 @@ pub fn parse(kind: &Kind, text: &str) -> Result<Value, String> {
     let value = match kind {
         Kind::Count(range) => within(range, text.replace('_', "").parse().ok()).map(Value::Number),
         Kind::Size(range) => within(range, size(text)).map(Value::Number),
-        Kind::Time(range) => within(range, time(text)).map(Value::Time),
+        Kind::Time(range) => within(range, time(text).ok()).map(Value::Time),
         Kind::Flag => flag(&lower).map(Value::Flag),
-        Kind::Text => Some(Value::Text(with_home(text.as_ref()).to_string_lossy().into())),
+        Kind::Folder if flag(&lower).is_some() => {
+            return Err(format!("it takes a folder; leave it empty for none, or write ./{text}"));
+        }
+        Kind::Text | Kind::Folder => Some(Value::Text(with_home(text.as_ref()).to_string_lossy().into())),
         Kind::Choice(valid) => Some(Value::Text(choice(valid, &lower)?)),
         Kind::List => Some(Value::List(words(text).map(str::to_owned).collect())),
     };
@@ -53,6 +56,7 @@ pub fn describe(kind: &Kind) -> String {
         }
         Kind::Flag => "true or false".into(),
         Kind::Text => "text".into(),
+        Kind::Folder => "a folder".into(),
         Kind::Choice(valid) => format!("one of {}", valid.join(", ")),
         Kind::List => "a comma-separated list".into(),
     }
@@ -89,9 +93,10 @@ fn show_size(bytes: usize) -> String {
     }
 }
 
-fn time(text: &str) -> Option<Duration> {
+/// Reads a time with its unit.
+pub fn time(text: &str) -> Result<Duration, humantime::DurationError> {
     // In lower case, or "5M" would be five months.
-    humantime::parse_duration(&text.to_ascii_lowercase()).ok()
+    humantime::parse_duration(&text.to_ascii_lowercase())
 }
 
 fn flag(word: &str) -> Option<bool> {

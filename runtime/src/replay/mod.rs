@@ -28,13 +28,13 @@ use crate::{Error, Result};
 limpid_btl::parameters! {
     pub struct Settings {
         /// A folder in which each rank logs all that timing decides, for `limpid replay`. If empty, none does.
-        record: String = String::new(), Text;
+        record: String = String::new(), Folder;
         /// Whether the log keeps what each rank sends, without which no rank can be replayed alone.
         record_payloads: bool = true, Flag;
         /// The most that one rank logs. The job ends when a log would pass it.
         record_limit: usize = 1 << 40, Size(1 << 20..=usize::MAX);
         /// The folder of a log that the job is held to. If empty, it runs freely.
-        replay: String = String::new(), Text;
+        replay: String = String::new(), Folder;
         /// The rank of that log that this process replays alone, with no launcher. If empty, all ranks run.
         replay_rank: String = String::new(), Text;
         /// What a replay does when a point-to-point message has other contents than were recorded.

@@ -4,10 +4,11 @@ use std::io;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use limpid_btl::region::{Backing, Region, RegionName};
+use limpid_btl::View;
+use limpid_btl::region::Backing;
 use limpid_telemetry::WindowProbe;
 
-use super::segment::Segment;
+use super::segment::{Block, Pages, Segment};
 use super::single_copy::Whereabouts;
 use super::{Extent, Flavor, Part, State, Window, heap};
 use crate::communicator::Communicator;
@@ -53,10 +54,9 @@ struct Card {
     size: u64,
     unit: u64,
     /// Made by the first rank of a node, if there are others.
-    segment: RegionName,
+    segment: heap::Place,
     /// Where its memory lies, if that is in its heap.
-    heap: RegionName,
-    heap_offset: u64,
+    in_heap: heap::Place,
     private: Whereabouts,
     flags: u64,
 }
@@ -67,6 +67,7 @@ const SHARES: u64 = 1;
 const RINGS: u64 = 2;
 const GAPS: u64 = 4;
 const IN_HEAP: u64 = 8;
+const SEGMENT_IN_HEAP: u64 = 16;
 
 impl Card {
     fn new(process: &Process, memory: Memory, unit: usize, has_neighbours: bool) -> Self {
@@ -74,14 +75,12 @@ impl Card {
         let shares = has_neighbours && (rings || flavor == Flavor::Shared);
         let offered = base.filter(|_| shares && size > 0);
         let in_heap = offered.and_then(|base| heap::locate(base, size));
-        let in_heap = in_heap.map(|place| (place.heap, place.offset));
         let flag = |holds: bool, flag| if holds { flag } else { 0 };
         Self {
             size: size as u64,
             unit: unit as u64,
-            segment: RegionName::default(),
-            heap: in_heap.unwrap_or_default().0,
-            heap_offset: in_heap.unwrap_or_default().1 as u64,
+            segment: heap::Place::default(),
+            in_heap: in_heap.unwrap_or_default(),
             private: offered.and_then(|base| Whereabouts::of(process, base)).unwrap_or_default(),
             flags: flag(shares, SHARES)
                 | flag(rings, RINGS)
@@ -91,12 +90,9 @@ impl Card {
     }
 
     /// The address of the rank's memory, if it can be mapped. If not, the other paths will do.
-    fn map_heap(&self, mappings: &mut Vec<Region>) -> Option<usize> {
-        let backing = (self.flags & IN_HEAP != 0).then(|| Backing::open(self.heap))?.ok()?;
-        let region = backing.map_range(self.heap_offset as usize, self.size as usize).ok()?;
-        let address = region.start().expose_provenance();
-        mappings.push(region);
-        Some(address)
+    fn map_heap(&self, views: &mut Vec<View>) -> Option<usize> {
+        let view = (self.flags & IN_HEAP != 0).then(|| View::open(self.in_heap, self.size as usize))?.ok()?;
+        Some(views.push_mut(view).start().expose_provenance())
     }
 }
 
@@ -133,21 +129,29 @@ impl Window {
         );
 
         let mut card = Card::new(process, memory, unit, members.len() > 1);
-        let made = (card.flags & SHARES != 0 && members[0] == me).then(|| {
+        let is_maker = card.flags & SHARES != 0 && members[0] == me;
+        let block = memory.describe().1.filter(|_| is_maker).and_then(|_| Block::new(members.len()));
+        if let Some(block) = &block {
+            (card.segment, card.flags) = (block.place, card.flags | SEGMENT_IN_HEAP);
+        }
+        let made = (is_maker && block.is_none()).then(|| {
             let backing = Backing::create()?;
-            card.segment = backing.name()?;
+            card.segment.heap = backing.name()?;
             Ok(backing)
         });
         let communicator = parent.duplicate().await?;
         let cards = communicator.circle().allgather(card).await?;
         let common = members.iter().fold(u64::MAX, |flags, &rank| flags & cards[rank].flags);
         members.retain(|&rank| rank == me || common & SHARES != 0);
-        let open = || Backing::open(cards[members[0]].segment);
-        let backing = (members.len() > 1).then(|| made.unwrap_or_else(open)).transpose();
+        let pages = match cards[members[0]] {
+            _ if members.len() == 1 => Ok(Pages::Private),
+            first if first.flags & SEGMENT_IN_HEAP != 0 => Ok(Pages::InHeap(first.segment)),
+            first => made.unwrap_or_else(|| Backing::open(first.segment.heap)).map(Pages::Own),
+        };
 
         let plan = Plan { communicator, memory, cards, members, common };
         // The first member keeps its backing until all have said how they fared.
-        let made = backing.and_then(|backing| Ok((plan.carry_out(backing.as_ref(), probe)?, backing)));
+        let made = pages.and_then(|pages| Ok((plan.carry_out(&pages, block, probe)?, pages)));
         made.iter().for_each(|(window, _)| window.publish());
         let failures = plan.communicator.circle().allgather(u8::from(made.is_err())).await?;
         let (window, _) = made.map_err(|error| failure(me, &format!(": {error}")))?;
@@ -165,13 +169,13 @@ fn failure(rank: usize, cause: &str) -> Error {
 }
 
 impl Plan {
-    fn carry_out(&self, backing: Option<&Backing>, probe: WindowProbe) -> io::Result<Arc<Window>> {
+    fn carry_out(&self, pages: &Pages, block: Option<Block>, probe: WindowProbe) -> io::Result<Arc<Window>> {
         let Self { communicator, cards, members, common, .. } = self;
         let ((flavor, base, size), process) = (self.memory.describe(), &communicator.process);
         let (me, peer) = (communicator.rank.index(), |rank: usize| communicator.targets[rank].peer);
         let sizes: Vec<_> = members.iter().map(|&rank| base.map_or(cards[rank].size, |_| 0)).collect();
         let segment =
-            Segment::map(backing, &sizes, members.partition_point(|&rank| rank < me), common & GAPS != 0)?;
+            Segment::map(pages, &sizes, members.partition_point(|&rank| rank < me), common & GAPS != 0)?;
 
         let far = |card: &Card| Part {
             extent: Extent { address: None, size: card.size as usize, unit: card.unit as usize },
@@ -180,7 +184,7 @@ impl Plan {
             private: None,
             epoch: Default::default(),
         };
-        let (mut parts, mut mappings): (Box<[_]>, _) = (cards.iter().map(far).collect(), Vec::new());
+        let (mut parts, mut views): (Box<[_]>, _) = (cards.iter().map(far).collect(), Vec::new());
         for (place, &rank) in members.iter().enumerate() {
             let part = &mut parts[rank];
             // SAFETY: the window keeps the segment mapped.
@@ -188,7 +192,7 @@ impl Plan {
             part.extent.address = match base {
                 None => Some(segment.memory(place)),
                 Some(base) if rank == me => Some(base),
-                Some(_) => cards[rank].map_heap(&mut mappings),
+                Some(_) => cards[rank].map_heap(&mut views),
             };
             if part.extent.address.is_none() {
                 part.private = cards[rank].private.try_out(process, peer(rank));
@@ -196,7 +200,7 @@ impl Plan {
         }
         // SAFETY: as above.
         let signals = unsafe { segment.signals() };
-        mappings.push(segment.region);
+        views.push(segment.view);
 
         let node = process.job.node.as_ref().filter(|_| common & RINGS != 0);
         let neighbours: Vec<_> =
@@ -218,7 +222,7 @@ impl Plan {
             signals,
             neighbours,
             this: this.clone(),
-            _mappings: mappings,
+            _memory: (views, block),
         }))
     }
 }

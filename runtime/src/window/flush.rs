@@ -125,8 +125,11 @@ impl Window {
     #[inline(never)]
     fn make_progress(&self, polls: u32) {
         let process = self.process();
-        if !process.progress() && process.is_oversubscribed && polls.is_multiple_of(POLLS_PER_TURN) {
-            yield_now();
+        if !process.progress() && polls.is_multiple_of(POLLS_PER_TURN) {
+            process.report_stall(&|_| false);
+            if process.is_oversubscribed {
+                yield_now();
+            }
         }
     }
 

@@ -31,8 +31,8 @@ pub use control::LockKind;
 pub use create::Memory;
 pub(crate) use dispatch::Windows;
 pub use flush::Depth;
+use limpid_btl::View;
 pub use limpid_btl::heap;
-use limpid_btl::region::Region;
 use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Rank;
 use limpid_telemetry::WindowProbe;
@@ -45,7 +45,7 @@ use crate::{Error, Result};
 
 limpid_btl::parameters! {
     pub struct Settings {
-        /// Whether ranks of one node map each other's parts of a window where they can.
+        /// Whether ranks of one node map each other's parts of a window where they can. If not, `MPI_Alloc_mem` gives ordinary memory, so nothing is lent either.
         direct: bool = true, Flag;
         /// One-sided bytes that may be on their way to one target in active messages before the origin waits.
         in_flight: usize = 2 << 20, Size(1 << 10..=1 << 40);
@@ -139,7 +139,7 @@ pub struct Window {
     /// By place, the doorbells of the ranks that share the segment. Empty if they cannot wake each other.
     neighbours: Vec<Doorbell>,
     this: Weak<Self>,
-    _mappings: Vec<Region>,
+    _memory: (Vec<View>, Option<segment::Block>),
 }
 
 #[derive(Default)]

@@ -6,6 +6,8 @@ mod pmix;
 mod singleton;
 
 use std::io::Write;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{env, io};
 
 pub use nodes::{Nodes, exchange_nodes};
@@ -59,9 +61,14 @@ trait Launcher: Send + Sync {
 pub struct Wireup {
     place: Place,
     launcher: Box<dyn Launcher>,
+    is_leaving: AtomicBool,
 }
 
 impl Wireup {
+    fn new(place: Place, launcher: impl Launcher + 'static) -> Self {
+        Self { place, launcher: Box::new(launcher), is_leaving: false.into() }
+    }
+
     /// Joins the job that the environment describes; with no launcher, starts a job of one rank.
     /// Call it once in a process.
     pub fn connect() -> Result<Self, Error> {
@@ -115,7 +122,12 @@ impl Wireup {
 
     /// What `rank` put under `key` before the last fence. Never waits for `rank`.
     pub fn get(&self, rank: u32, key: &str) -> Result<Option<Vec<u8>>, Error> {
-        self.launcher.get(rank, key)
+        if self.is_leaving.load(Relaxed) { Ok(None) } else { self.launcher.get(rank, key) }
+    }
+
+    /// From now on [`get`](Self::get) finds nothing. It would wait for a fence that another thread is in.
+    pub fn stop_getting(&self) {
+        self.is_leaving.store(true, Relaxed);
     }
 
     /// Which of the launcher's `:`-separated programs this is. Asks the launcher.

@@ -139,7 +139,7 @@ impl Client {
             return Err(Error::Reply { request: request.into(), reply });
         };
         (self.rank, self.kvs) = (rank, kvs.to_owned());
-        Ok(Wireup { place: Place { rank, size, step: kvs.to_owned() }, launcher: Box::new(self) })
+        Ok(Wireup::new(Place { rank, size, step: kvs.to_owned() }, self))
     }
 
     fn receive(&self, replies: &mut Lines) -> io::Result<String> {

@@ -128,7 +128,7 @@ pub(super) fn join() -> Result<Wireup, Error> {
     let size =
         size.ok_or_else(|| Error::Launch("the launcher's PMIx server does not give the job's size".into()))?;
     let step = CStr::from_bytes_until_nul(&client.me.namespace).unwrap_or_default().to_string_lossy().into();
-    Ok(Wireup { place: Place { rank, size, step }, launcher: Box::new(client) })
+    Ok(Wireup::new(Place { rank, size, step }, client))
 }
 
 impl Client {

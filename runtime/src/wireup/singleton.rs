@@ -34,10 +34,7 @@ pub(super) fn start() -> Result<Wireup, Error> {
 
 pub(super) fn alone(rank: u32, size: u32, appnum: Option<u32>) -> Result<Wireup, Error> {
     let step = name_step(std::env::args_os().next().unwrap_or_default().as_ref())?;
-    Ok(Wireup {
-        place: Place { rank, size, step },
-        launcher: Box::new(Singleton { values: Mutex::default(), size, appnum }),
-    })
+    Ok(Wireup::new(Place { rank, size, step }, Singleton { values: Mutex::default(), size, appnum }))
 }
 
 impl Launcher for Singleton {

@@ -72,6 +72,11 @@ impl PmlProbe {
         self.0.held.increment();
     }
 
+    pub fn loan_declined(&self) {
+        self.0.declined.increment();
+        debug_span!("declined_loan", reason = "copies have been slow");
+    }
+
     #[inline]
     pub fn rendezvous(&self, side: Side, id: MessageId, tag: i32, bytes: usize) -> Rendezvous {
         if side == Side::Send {

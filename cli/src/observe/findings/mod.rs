@@ -60,6 +60,12 @@ pub struct Finding {
     pub text: String,
 }
 
+impl Finding {
+    pub fn line(&self) -> String {
+        format!("{}: {}", self.kind.title(), self.text)
+    }
+}
+
 pub fn find(job: &Job) -> Vec<Finding> {
     let mut findings = stuck::find(job);
     findings.extend(windows::find(job));

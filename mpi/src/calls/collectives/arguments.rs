@@ -53,6 +53,7 @@ impl End {
     }
 
     /// The v forms, whose displacements count elements.
+    #[inline(always)]
     pub fn varying(
         self,
         blocks: usize,
@@ -62,10 +63,11 @@ impl End {
     ) -> Result<Blocks> {
         let (counts, displacements) = (counts.first(blocks)?, displacements.first(blocks)?);
         let datatype = datatype.object(self.2)?;
-        let offset = |elements: i64| (elements as isize).wrapping_mul(datatype.inner.extent());
+        let extent = datatype.inner.extent();
+        let offset = |elements: i64| (elements as isize).wrapping_mul(extent);
         let mut buffers = Vec::with_capacity(blocks);
         for at in 0..blocks {
-            buffers.push(self.0.buffer_at(offset(displacements.get(at)?), counts.get(at)?, datatype)?);
+            buffers.push(self.0.block(offset(displacements.get(at)?), counts.get(at)?, datatype)?);
         }
         Ok(buffers.into())
     }
@@ -84,7 +86,7 @@ impl End {
             0 => Ok(Buffer::default()),
             count => {
                 let offset = displacements.get(at)?.try_into().unwrap_or_default();
-                self.0.buffer_at(offset, count, datatypes.get(at)?.object(self.2)?)
+                self.0.block(offset, count, datatypes.get(at)?.object(self.2)?)
             }
         };
         (0..blocks).map(block).collect()

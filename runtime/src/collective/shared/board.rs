@@ -19,7 +19,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use limpid_btl::copy::LINE;
-use limpid_btl::heap::Mappings;
 use limpid_btl::region::{Backing, Region, RegionName};
 use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Context;
@@ -80,7 +79,6 @@ pub struct Board {
     /// Yields left before one is timed.
     pub(super) untimed: AtomicU32,
     pub(super) pen: Pen,
-    pub(super) mappings: Mappings,
     pub(super) scratch: Packed,
     pub(super) process: Arc<Process>,
     pub(super) context: Context,
@@ -142,7 +140,6 @@ impl Board {
             call: "",
             untimed: AtomicU32::new(0),
             pen: Pen::default(),
-            mappings: Mappings::new(team.size),
             scratch: super::combining::scratch(team.size),
             process: process.clone(),
             context: team.communicator.context,

@@ -5,6 +5,7 @@
 
 use std::time::Instant;
 
+use limpid_btl::Probation;
 use limpid_pml::datatype::Buffer;
 
 use super::board::Board;
@@ -13,8 +14,6 @@ use crate::collective::stores::{Stores, stream};
 
 /// A shorter write ends before its stores do, and so cannot be timed.
 const TIMED: usize = 8 << 10;
-/// The bytes that are streamed between two trials of the caches: at first, and after many lost trials.
-const STINTS: std::ops::RangeInclusive<usize> = 1 << 20..=64 << 20;
 /// Streaming that seems to cost more than this many nanoseconds for each KiB has met page faults.
 const DEAREST: u64 = 100;
 
@@ -56,17 +55,15 @@ impl Board {
 /// Writes to the stage. Stores that go round the caches cost the same everywhere, so long writes to shared lines are
 /// timed, and the pen streams for as long as that is much the faster.
 pub struct Pen {
-    /// Bytes left to stream.
-    left: usize,
-    stint: usize,
+    /// Of writes through the caches. Its stints are counted in bytes.
+    probation: Probation,
     /// The least that streaming took in the last stint, in nanoseconds for each KiB.
     streaming_cost: u64,
-    slow_writes: u32,
 }
 
 impl Default for Pen {
     fn default() -> Self {
-        Self { left: 0, stint: *STINTS.start(), streaming_cost: 50, slow_writes: 0 }
+        Self { probation: Probation::new(2, 1 << 20..=64 << 20), streaming_cost: 50 }
     }
 }
 
@@ -83,26 +80,15 @@ impl Pen {
 
     fn write_timed(&mut self, from: Bytes, into: Bytes) {
         let start = Instant::now();
-        if self.left > 0 {
+        let cost = || (start.elapsed().as_nanos() as u64) * 1024 / into.len() as u64;
+        if self.probation.sits_out(into.len()) {
             stream::<false>(from, into);
+            self.streaming_cost = self.streaming_cost.min(cost());
         } else {
             into.hand_over(&from.buffer(), 0);
-        }
-        self.took(into.len(), (start.elapsed().as_nanos() as u64) * 1024 / into.len() as u64);
-    }
-
-    fn took(&mut self, len: usize, cost: u64) {
-        if self.left > 0 {
-            self.left = self.left.saturating_sub(len);
-            self.streaming_cost = self.streaming_cost.min(cost);
-        } else if cost / 5 * 2 < self.streaming_cost {
-            (self.slow_writes, self.stint) = (0, (self.stint / 2).max(*STINTS.start()));
-        } else if self.slow_writes < 2 {
-            // A page fault or an interrupt slows one write too.
-            self.slow_writes += 1;
-        } else {
-            (self.left, self.streaming_cost) = (self.stint, DEAREST);
-            (self.slow_writes, self.stint) = (1, (2 * self.stint).min(*STINTS.end()));
+            if self.probation.judge(cost() / 5 * 2 < self.streaming_cost) {
+                self.streaming_cost = DEAREST;
+            }
         }
     }
 }

@@ -4,6 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
+use limpid_btl::View;
 use limpid_btl::heap::{self, Place};
 use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
@@ -57,16 +58,17 @@ impl Board {
         flow.kind == Kind::Alltoall || !self.process.is_oversubscribed || len >= SHORTEST_IN_CROWD
     }
 
-    /// Maps lent memory, or declines all loans of the step, which this rank has not passed yet.
-    pub(super) fn open(&mut self, step: Step, loan: Loan) -> Option<Bytes> {
-        let opened = self.mappings.open(loan.place, loan.len);
-        if let Err(reason) = &opened {
-            self.declined(self.me).store(step.number, Relaxed);
-            let _one_writer = self.process.pml();
-            self.process.collectives.probe.loan_declined(reason);
+    /// Maps lent memory for `access`, or declines all loans of the step, which this rank has not passed yet.
+    pub(super) fn access(&self, step: Step, loan: Loan, access: impl FnOnce(Bytes)) {
+        match View::open(loan.place, loan.len) {
+            // SAFETY: the view has that length, and its owner waits until it has been used.
+            Ok(view) => access(unsafe { Bytes::new(view.start(), loan.len) }),
+            Err(reason) => {
+                self.declined(self.me).store(step.number, Relaxed);
+                let _one_writer = self.process.pml();
+                self.process.collectives.probe.loan_declined(&reason);
+            }
         }
-        // SAFETY: the mapping is kept at least until the next loan, and its owner waits until it has been used.
-        opened.ok().map(|start| unsafe { Bytes::new(start, loan.len) })
     }
 
     /// A rank that has declined waits for its lenders, so it cannot have declined again in a later step.
@@ -74,10 +76,8 @@ impl Board {
         self.declined(place).load(Relaxed) == step.number
     }
 
-    pub(super) fn borrow(&mut self, step: Step, loan: Loan, into: &Buffer, stores: Stores) -> Result<()> {
-        if let Some(bytes) = self.open(step, loan) {
-            stores.unpack(bytes.part(0..loan.len.min(into.len())), into, 0);
-        }
+    pub(super) fn borrow(&self, step: Step, loan: Loan, into: &Buffer, stores: Stores) -> Result<()> {
+        self.access(step, loan, |bytes| stores.unpack(bytes.part(0..loan.len.min(into.len())), into, 0));
         fits(loan.len, into.len())
     }
 

@@ -14,6 +14,7 @@ mod purpose;
 mod ring;
 mod rooms;
 mod rounds;
+mod scan;
 mod set_up;
 mod stage;
 mod wait;
@@ -21,15 +22,16 @@ mod wait;
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
 
 pub(super) use board::Board;
 pub(super) use combining::Audience;
-use limpid_telemetry::Awaited;
 pub(super) use rounds::SEAT_ROOM;
 pub(super) use set_up::Shelf;
 
 use super::team::Team;
 use crate::communicator::Communicator;
+use crate::task::Lane;
 use crate::wait::Inquiry;
 
 /// Lets a communicator's collectives use its board one at a time, in the order in which they started.
@@ -38,6 +40,7 @@ pub(super) struct Queue {
     issued: AtomicUsize,
     served: AtomicUsize,
     held: UnsafeCell<Held>,
+    lane: OnceLock<Arc<Lane>>,
 }
 
 #[derive(Default)]
@@ -72,9 +75,7 @@ impl Queue {
         let ticket = self.ticket();
         let is_served = |inquiry: Option<&mut Inquiry>| {
             if let Some(inquiry) = inquiry {
-                inquiry.add(|| {
-                    Some(Awaited::Collective { communicator: communicator.describe(), peers: Vec::new() })
-                });
+                inquiry.add(|| Some(communicator.process.describe_turn(communicator.context)));
             }
             (self.served.load(Acquire) == ticket).then_some(())
         };
@@ -82,6 +83,16 @@ impl Queue {
             communicator.process.until(is_served).await;
         }
         Turn(self)
+    }
+
+    /// For a collective that is about to start: once it has, the lane in which it waits for its turn, if it does.
+    #[inline]
+    pub fn lane_of_next<'a>(&'a self) -> impl FnOnce() -> Option<&'a Arc<Lane>> {
+        let ticket = self.issued.load(Relaxed);
+        move || {
+            let waits = self.issued.load(Relaxed) > ticket && self.served.load(Acquire) < ticket;
+            waits.then(|| self.lane.get_or_init(Arc::default))
+        }
     }
 
     /// A turn, if nothing is ahead of it.
@@ -123,10 +134,10 @@ impl Turn<'_> {
 
     /// Counts a collective of `len` bytes toward the board, and says whether the time for it has come.
     ///
-    /// Setting it up makes each rank wait for all, and programs may expect to leave a collective that `has_root` before
-    /// the others have come. So it is due in such a one only if that counts as long.
+    /// Setting it up makes each rank wait for all, and programs may expect to leave a rooted collective or a scan
+    /// before the others have come. So it is due in such a one only if that counts as long.
     #[inline]
-    pub fn is_board_due(&mut self, team: &Team<'_>, len: usize, has_root: bool) -> bool {
+    pub fn is_board_due(&mut self, team: &Team<'_>, len: usize, is_one_way: bool) -> bool {
         /// The bytes that weigh as much as one more call.
         const HEAVY: usize = 16 << 10;
         /// Messages need memory of their own, which soon costs more than the board's.
@@ -135,7 +146,7 @@ impl Turn<'_> {
         let each = if team.communicator.collectives.is_lasting && !team.is_unattended { LASTING } else { 1 };
         held.weight = held.weight.saturating_add((1 + len / HEAVY) * each);
         held.weight > after.max(held.postponed)
-            && (!has_root || len >= HEAVY || after == 0)
+            && (!is_one_way || len >= HEAVY || after == 0)
             && team.communicator.process.collectives.shelf.is_open()
     }
 

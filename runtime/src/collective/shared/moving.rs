@@ -178,7 +178,7 @@ impl Board {
                 self.hear_all(step, WOULD_LEND).await;
                 if !self.others().any(|place| self.has_posted(place, step.number, WRITTEN)) {
                     self.pass(step);
-                    return Box::pin(self.varying_alltoall(team, send, receive)).await;
+                    return Box::pin(self.varying_alltoall::<false>(team, send, receive)).await;
                 }
             }
             for to in self.others() {

@@ -91,9 +91,15 @@ impl Board {
         LOAN_PARCEL * loans <= self.stage.share_of_granule(senders)
     }
 
-    pub async fn varying_alltoall(&mut self, team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+    #[inline(always)]
+    pub fn varying_alltoall<const BLOCKS: bool>(
+        &mut self,
+        team: &Team<'_>,
+        send: &Blocks,
+        receive: &Blocks,
+    ) -> impl Future<Output = ()> {
         let flow = Flow::alltoall(self.size(), receive.lens(self.size()).filter(|&len| len > 0).count());
-        self.trade::<false>(
+        self.trade::<BLOCKS>(
             team,
             flow,
             #[inline(always)]
@@ -101,7 +107,6 @@ impl Board {
             #[inline(always)]
             |from| receive.get(from),
         )
-        .await
     }
 
     async fn trade<const BLOCKS: bool>(

@@ -3,11 +3,13 @@
 
 use std::ops::Range;
 
+use limpid_btl::copy::LINE;
+
 use super::board::Board;
 use super::combining::Audience;
 use super::stage::{Layout, even_windows, windows, within};
 use crate::collective::packed::{Bytes, Reduction};
-use crate::collective::stores::{Stores, relay};
+use crate::collective::stores::Stores;
 use crate::reduction::Kernel;
 
 /// A result is combined and copied out in turns this short, so that the cache misses of the two overlap.
@@ -127,4 +129,39 @@ impl Board {
         self.pass(step);
         self.slowest = step.number - 1;
     }
+}
+
+/// Empties the start of `shared` into `out`, and fills it again from `next`, a line at a time. All lie apart.
+fn relay(next: Bytes, shared: Bytes, out: Bytes) {
+    let mut done = 0;
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        done = next.len().min(out.len()) / LINE * LINE;
+        // SAFETY: the processor has AVX, and the parts are equally long.
+        unsafe { relay_lines(next.part(0..done), shared.part(0..done), out.part(0..done)) };
+    }
+    shared.part(done..out.len()).take_over(&out.buffer(), done);
+    shared.part(done..next.len()).pack(&next.buffer(), done);
+}
+
+/// # Safety
+/// The three are equally long, by a multiple of [`LINE`].
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn relay_lines(next: Bytes, shared: Bytes, out: Bytes) {
+    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_storeu_si256};
+    let line = |line: usize| {
+        for at in [line * LINE, line * LINE + LINE / 2] {
+            // SAFETY: the caller's promise, and the one made to `Bytes::new`.
+            unsafe {
+                let [next, shared, out] = [next, shared, out].map(|bytes| bytes.start().add(at).cast());
+                _mm256_storeu_si256(out, _mm256_loadu_si256(shared));
+                _mm256_storeu_si256(shared, _mm256_loadu_si256(next));
+            }
+        }
+    };
+    // Two lanes keep more lines on their way from the other core.
+    let lines = shared.len() / LINE;
+    (0..lines / 2).for_each(|first| [first, first + lines / 2].into_iter().for_each(line));
+    (lines / 2 * 2..lines).for_each(line);
 }

@@ -42,15 +42,13 @@ impl Board {
 
     /// Copies a block that this rank has lent, if the root has lent it the room.
     #[inline(never)]
-    pub(super) fn fill_room(&mut self, step: Step, flow: &Flow, block: &Buffer) {
+    pub(super) fn fill_room(&self, step: Step, flow: &Flow, block: &Buffer) {
         let root = flow.receivers.start;
         if self.has_posted(root, step.number, 1)
             && let Some(room) = self.room_that_holds(step, root, self.me, block.len())
         {
-            if let Some(room) = self.open(step, room) {
-                // The room is long enough.
-                let _ = flow.stores(block.len()).copy(block, &room.buffer());
-            }
+            // The room is long enough.
+            self.access(step, room, |room| _ = flow.stores(block.len()).copy(block, &room.buffer()));
             self.post_noted(step, FILLED, self.note(self.me, step.number));
         }
     }

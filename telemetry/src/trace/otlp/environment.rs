@@ -24,7 +24,8 @@ fn setting(suffix: &str) -> String {
 pub fn is_wanted() -> bool {
     let names_otlp = |names: String| names.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
     variable("OTEL_TRACES_EXPORTER").map_or_else(|| variable(&setting("ENDPOINT")).is_some(), names_otlp)
-        && !variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        && parsed("OTEL_SDK_DISABLED", "true or false", |text| text.to_ascii_lowercase().parse().ok())
+            != Some(true)
 }
 
 pub fn check_transport() -> Result<(), String> {
@@ -67,7 +68,12 @@ pub fn timeout() -> Duration {
 
 /// The exporter decodes them. It would let an empty variable for traces hide the one for all signals.
 pub fn headers() -> HashMap<String, String> {
-    let text = variable(&setting("HEADERS")).unwrap_or_default();
+    let name = setting("HEADERS");
+    let text = variable(&name).unwrap_or_default();
+    // The warning leaves the text out, since it may hold a secret.
+    if text.split_terminator(',').any(|pair| !pair.contains('=')) {
+        warn(&format!("a part of {name} is ignored: each must be NAME=VALUE"));
+    }
     let pairs = text.split(',').filter_map(|pair| pair.split_once('='));
     pairs.map(|(name, value)| (name.trim().into(), value.trim().into())).collect()
 }

@@ -1,10 +1,13 @@
 //! Requests of every kind behind one small handle: messages, tasks, and persistent operations.
 
-use std::sync::Arc;
+mod operations;
 
-use limpid_pml::{Arrival, Completion, Pending, RequestId};
+use limpid_pml::{Arrival, Completion, Context, Pending, RequestId};
 use limpid_telemetry::Awaited;
 
+use self::operations::Operation;
+pub(crate) use self::operations::Operations;
+pub use self::operations::{Standing, Starter};
 use crate::process::Process;
 use crate::wait::{Call, Inquiry};
 use crate::{Error, Result};
@@ -92,47 +95,6 @@ impl From<RequestId> for Request {
     }
 }
 
-pub type Starter = Arc<dyn Fn() -> Result<Request> + Send + Sync>;
-
-enum Operation {
-    Free,
-    Open { is_detached: bool },
-    Complete(Result<Status>),
-    Persistent { start: Starter, active: Option<Request> },
-}
-
-#[derive(Default)]
-pub(crate) struct Operations {
-    slots: Vec<Operation>,
-    free: Vec<Request>,
-}
-
-impl Operations {
-    fn add(&mut self, operation: Operation) -> Result<Request> {
-        let next = Request(Request::FIRST_OPERATION + self.slots.len() as u32);
-        let request = self.free.pop().unwrap_or(next);
-        if request == next {
-            if self.slots.len() == RequestId::LIMIT as usize {
-                return Err(limpid_pml::Error::TooManyRequests.into());
-            }
-            self.slots.push(Operation::Free);
-        }
-        self.slots[(request.0 - Request::FIRST_OPERATION) as usize] = operation;
-        Ok(request)
-    }
-
-    fn get(&mut self, request: Request) -> Option<&mut Operation> {
-        let slot = self.slots.get_mut(request.0.checked_sub(Request::FIRST_OPERATION)? as usize)?;
-        Some(slot).filter(|slot| !matches!(slot, Operation::Free))
-    }
-
-    fn remove(&mut self, request: Request) -> Option<Operation> {
-        let operation = std::mem::replace(self.get(request)?, Operation::Free);
-        self.free.push(request);
-        Some(operation)
-    }
-}
-
 const UNKNOWN: Error = Error::Request("the request is not in progress; it may have been completed or freed");
 
 #[cold]
@@ -141,65 +103,6 @@ fn unknown() -> Result<Status> {
 }
 
 impl Process {
-    /// A request that stays incomplete until [`complete`](Self::complete) is called for it.
-    pub fn open_request(&self) -> Result<Request> {
-        self.operations.lock().add(Operation::Open { is_detached: false })
-    }
-
-    /// Says whether the request was open.
-    pub fn complete(&self, request: Request, outcome: Result<Status>) -> bool {
-        let mut operations = self.operations.lock();
-        match operations.get(request) {
-            Some(Operation::Open { is_detached: true }) => drop(operations.remove(request)),
-            Some(open @ Operation::Open { .. }) => *open = Operation::Complete(outcome),
-            _ => return false,
-        }
-        drop(operations);
-        self.stepped();
-        true
-    }
-
-    /// An inactive request that calls `start` each time it is started.
-    pub fn persistent(&self, start: Starter) -> Result<Request> {
-        self.operations.lock().add(Operation::Persistent { start, active: None })
-    }
-
-    pub fn start(&self, request: Request) -> Result<()> {
-        let start = match self.operations.lock().get(request) {
-            Some(Operation::Persistent { start, active: None }) => start.clone(),
-            Some(Operation::Persistent { .. }) => {
-                return Err(Error::Request("the request is already active"));
-            }
-            _ => return Err(Error::Request("the request is not a persistent one")),
-        };
-        self.set_active(request, Some(start()?));
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn set_active(&self, persistent: Request, started: Option<Request>) {
-        if let Some(Operation::Persistent { active, .. }) = self.operations.lock().get(persistent) {
-            *active = started;
-        }
-    }
-
-    #[inline]
-    pub fn is_persistent(&self, request: Request) -> bool {
-        request.0 >= Request::FIRST_OPERATION
-            && matches!(self.operations.lock().get(request), Some(Operation::Persistent { .. }))
-    }
-
-    /// What is in progress: the request itself, or a persistent one's current start. `None` if it is inactive.
-    #[inline]
-    pub fn active(&self, request: Request) -> Option<Request> {
-        if request.0 >= Request::FIRST_OPERATION
-            && let Some(Operation::Persistent { active, .. }) = self.operations.lock().get(request)
-        {
-            return *active;
-        }
-        Some(request)
-    }
-
     /// Whether [`finish`](Self::finish) would give a result. Makes no progress.
     #[inline(always)]
     pub fn has_ended(&self, request: Request) -> bool {
@@ -376,11 +279,24 @@ impl Process {
         });
     }
 
+    /// The wait of a collective for the earlier ones of its communicator.
+    pub(crate) fn describe_turn(&self, context: Context) -> Awaited {
+        Awaited::Collective { communicator: self.describe_context(context), peers: Vec::new() }
+    }
+
     /// Adds what `request` waits for, if anything, to an inquiry.
     #[cold]
     pub fn inquire(&self, request: Request, inquiry: &mut Inquiry) {
         let Some(request) = self.active(request) else { return };
-        let Some(id) = request.message() else { return self.inquire_of_task(request, inquiry) };
+        let Some(id) = request.message() else {
+            if !self.inquire_of_task(request, inquiry)
+                && !self.has_ended(request)
+                && let Some(context) = self.standing(request).communicator
+            {
+                inquiry.add(|| Some(self.describe_turn(context)));
+            }
+            return;
+        };
         let Some(pending) = self.pml().pending(id) else { return };
         inquiry.add(|| {
             Some(match pending {
