@@ -284,6 +284,7 @@ pub trait Module: Send {
     }
 
     /// As [`register`](Self::register), only if getting all of `buffer` would cost the peer no more than one plain copy.
+    /// A rail that can put never lends.
     fn lend(&mut self, _buffer: *const [u8]) -> Option<RemoteKey> {
         None
     }

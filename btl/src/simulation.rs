@@ -346,6 +346,13 @@ impl Module for Simulated {
         Ok(RemoteKey([0, self.rail as u64, key, 0]))
     }
 
+    fn lend(&mut self, buffer: *const [u8]) -> Option<RemoteKey> {
+        let Abilities { get, put, .. } = self.attributes.abilities;
+        let lends = get && !put && self.network.world().random.random();
+        // SAFETY: a lent buffer lasts until its key is withdrawn, and is only read.
+        lends.then(|| unsafe { self.register(self.me, buffer.cast_mut()) }.ok())?
+    }
+
     fn deregister(&mut self, key: RemoteKey) {
         self.network.world().registered.remove(&key.0[2]).expect("a key is withdrawn once");
     }

@@ -283,7 +283,6 @@ impl Pml {
             endpoint.account.spend(send.unasked);
             probe.message_sent();
             send.awaits_ack = flags & wire::WANTS_ACK != 0;
-            send.is_lent = flags & wire::LENT != 0;
             send.lacks_credit = flags & wire::HELD != 0;
             if send.awaits_ack {
                 endpoint.unanswered += 1;
@@ -353,10 +352,12 @@ impl Send {
         let unasked = route.unasked(len, self.is_unattended);
         let (has_credit, is_short) = (account.covers(unasked), unasked == len && !self.is_synchronous);
         let can_put = rails[route.next_rail].attributes.abilities.put && self.buffer.contiguous().is_some();
-        let is_lent = unasked < len
+        // An envelope that found no fragment is planned again, and keeps its key.
+        self.is_lent |= unasked < len
+            && self.exposure.is_none()
             && (is_crowded || is_receiving || self.is_unattended)
             && matches!(route.rails[..], [only] if self.lend(&mut rails[usize::from(only)], only.into()));
-        let is_better_asked = unasked < len && (*unanswered > 0 || can_put || is_lent);
+        let is_better_asked = unasked < len && (*unanswered > 0 || can_put || self.is_lent);
         self.unasked = if has_credit && !is_better_asked { unasked } else { 0 };
         if let [only] = route.rails[..]
             && len > self.unasked.max(route.rndv_eager_limit).max(route.eager_bound)
@@ -368,7 +369,7 @@ impl Send {
             | flag(!has_credit, wire::NO_CREDIT)
             | flag(!has_credit && is_short, wire::HELD)
             | flag(self.exposure.is_some(), wire::EXPOSED)
-            | flag(is_lent, wire::LENT)
+            | flag(self.is_lent, wire::LENT)
     }
 
     /// That many more bytes have been handed to a rail.
