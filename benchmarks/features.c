@@ -120,6 +120,36 @@ static void fleeting(void) {
     MPI_Comm_free(&comm);
 }
 
+/* A window for one put. */
+static void window(void) {
+    MPI_Win win;
+    int theirs = -1;
+    MPI_Win_create(&theirs, sizeof theirs, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Put(&rank, 1, MPI_INT, rank ^ 1, 0, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+    require(theirs == (rank ^ 1));
+}
+
+/* SIZE allreduces under way at once. */
+static void outstanding(void) {
+    int values[size];
+    MPI_Request requests[size];
+    for (int i = 0; i < size; i++)
+        values[i] = i * !rank, MPI_Iallreduce(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_SUM, WORLD, &requests[i]);
+    MPI_Waitall(size, requests, MPI_STATUSES_IGNORE);
+    require(values[size - 1] == size - 1);
+}
+
+static void synchronous(void) {
+    int word = 0;
+    if (rank == 1) MPI_Recv(&word, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE), word++;
+    MPI_Ssend(&word, 1, MPI_INT, !rank, 0, WORLD);
+    if (rank == 0) MPI_Recv(&word, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    require(word == 1);
+}
+
 static void exscan(void) {
     static int *ones, *below;
     int count = size / sizeof(int);
@@ -247,6 +277,9 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "dup")) value = microseconds(duplicate);
     else if (!strcmp(name, "split")) value = microseconds(split);
     else if (!strcmp(name, "fleeting")) value = microseconds(fleeting);
+    else if (!strcmp(name, "window")) value = microseconds(window);
+    else if (!strcmp(name, "outstanding")) value = microseconds(outstanding) / size;
+    else if (!strcmp(name, "synchronous")) value = microseconds(synchronous) / 2;
     else if (!strcmp(name, "exscan")) value = microseconds(exscan);
     else if (!strcmp(name, "waitany")) value = microseconds(any) / size;
     else if (!strcmp(name, "wildcards")) value = microseconds(wildcards) / size;
