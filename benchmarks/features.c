@@ -121,7 +121,7 @@ static void fleeting(void) {
 }
 
 /* A window for one put. */
-static void window(void) {
+static void brief_window(void) {
     MPI_Win win;
     int theirs = -1;
     MPI_Win_create(&theirs, sizeof theirs, 1, MPI_INFO_NULL, WORLD, &win);
@@ -277,7 +277,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "dup")) value = microseconds(duplicate);
     else if (!strcmp(name, "split")) value = microseconds(split);
     else if (!strcmp(name, "fleeting")) value = microseconds(fleeting);
-    else if (!strcmp(name, "window")) value = microseconds(window);
+    else if (!strcmp(name, "window")) value = microseconds(brief_window);
     else if (!strcmp(name, "outstanding")) value = microseconds(outstanding) / size;
     else if (!strcmp(name, "synchronous")) value = microseconds(synchronous) / 2;
     else if (!strcmp(name, "exscan")) value = microseconds(exscan);
