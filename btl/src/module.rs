@@ -82,6 +82,14 @@ pub enum Purpose {
     Bulk,
 }
 
+impl Purpose {
+    /// Whether `size` bytes that find no fragment may use the peer's reserved capacity.
+    #[inline]
+    pub(crate) fn may_reserve(self, size: usize, is_reserve_taken: bool, holds_nothing: bool) -> bool {
+        size <= RESERVED_SIZE && if self == Self::Control { !is_reserve_taken } else { holds_nothing }
+    }
+}
+
 /// Why a module did not take something now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {

@@ -148,15 +148,13 @@ impl Sender {
     pub fn allocate(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<&mut [u8], Refusal> {
         self.admit(peer, purpose, if size <= self.attributes.eager_limit { List::Eager } else { List::Max })?;
         let account = self.accounts.get_mut(&peer).ok_or(Refusal::Unreachable)?;
-        let may_reserve =
-            if purpose == Purpose::Control { !account.is_reserve_taken } else { account.held == 0 };
         let (len, is_bulk) = (ENVELOPE + size, purpose == Purpose::Bulk);
         let work = match self.lists.for_size(size).take(peer) {
             Ok(fragment) => {
                 account.chunks += usize::from(is_bulk);
                 Work::Fragment { fragment, len, is_bulk }
             }
-            Err(refusal) if may_reserve && size <= RESERVED_SIZE => {
+            Err(refusal) if purpose.may_reserve(size, account.is_reserve_taken, account.held == 0) => {
                 let buffer = lock(&self.shared.traffic).endpoint.buffer(len, FI_SEND).map_err(|_| refusal)?;
                 account.is_reserve_taken = true;
                 Work::Reserved { buffer, len }

@@ -185,13 +185,12 @@ impl Sm {
         let taken = list.take_if(peer, |&fragment| self.store.fit(self.base, fragment, size));
         let link = self.link(peer);
         let (sequence, held_nothing) = (link.sent, link.holds_nothing());
-        let may_reserve = if purpose == Purpose::Control { link.in_reserve.is_none() } else { held_nothing };
         let at = match taken {
             Ok(fragment @ Fragment { item, .. }) => {
                 link.in_flight.push_back((sequence, fragment));
                 item
             }
-            Err(_) if size <= RESERVED_SIZE && may_reserve => {
+            Err(_) if purpose.may_reserve(size, link.in_reserve.is_some(), held_nothing) => {
                 link.in_reserve = Some(sequence);
                 link.reserve
             }

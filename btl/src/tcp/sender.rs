@@ -130,10 +130,9 @@ impl Sender {
             taken = self.lists.for_size(size).take(peer);
         }
         let route = self.routes.get_mut(&peer).ok_or(Refusal::Unreachable)?;
-        let may_reserve = if purpose == Purpose::Control { !route.is_reserve_taken } else { route.held == 0 };
         let head = match taken {
             Ok(fragment) => Head::Fragment(fragment, HEADER + size),
-            Err(_) if may_reserve && size <= RESERVED_SIZE => {
+            Err(_) if purpose.may_reserve(size, route.is_reserve_taken, route.held == 0) => {
                 route.is_reserve_taken = true;
                 Head::Reserved(vec![0; HEADER + size])
             }
