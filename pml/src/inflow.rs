@@ -13,12 +13,16 @@ use crate::{Arrival, State};
 /// The messages that a rank has asked for and that are not yet whole.
 #[derive(Default)]
 pub struct Incoming {
-    pub bytes: usize,
+    bytes: usize,
     /// The most bytes that they have had since there were none.
     most: usize,
 }
 
 impl Incoming {
+    pub fn has_any(&self) -> bool {
+        self.bytes > 0
+    }
+
     /// Whether they and their sources outgrow a rank's share of the last-level cache, which is less in a crowd.
     #[inline]
     pub fn is_flood(&self, is_crowded: bool) -> bool {

@@ -152,7 +152,7 @@ impl Pml {
 
     /// Whether the rank has asked for bytes that have yet to come.
     pub fn is_receiving(&self) -> bool {
-        self.state.incoming.bytes > 0
+        self.state.incoming.has_any()
     }
 
     /// Whether all that the rails took has left this process's care.

@@ -87,6 +87,12 @@ impl Error {
     }
 }
 
+/// Fails if `sent` bytes came for a buffer with less `room`.
+#[inline(always)]
+pub(crate) fn fits(sent: usize, room: usize) -> Result<()> {
+    if sent > room { Err(Error::Truncated { sent, room }) } else { Ok(()) }
+}
+
 /// Returns an [`Error::Invalid`] unless the condition holds.
 macro_rules! ensure {
     ($holds:expr, $subject:expr, $($reason:tt)+) => {

@@ -12,7 +12,6 @@ use smallvec::SmallVec;
 use crate::process::Process;
 use crate::request::Request;
 use crate::wait::{Call, Inquiry};
-use crate::yielding::yield_now;
 
 /// The call of a rank that a protocol holds for good.
 pub(crate) const HALTED: Call = "the end of the log";
@@ -117,11 +116,7 @@ impl Process {
             true => self.decide(Question::Progress, progress, |_| _ = self.progress()),
         };
         if moved.is_none() {
-            // The program may be waiting in a loop of these.
-            self.report_stall(&|_| false);
-            if self.is_oversubscribed {
-                yield_now();
-            }
+            self.polled_in_vain();
         }
         moved.is_some()
     }

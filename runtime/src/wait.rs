@@ -170,10 +170,24 @@ impl Process {
             self.report_stall(&|_| false);
         }
         self.test_failed(timed_since, &mut describe);
-        if !moved && (self.is_oversubscribed || self.pml.is_contended()) {
-            yield_now();
+        if !moved {
+            self.give_way();
         }
         None
+    }
+
+    /// Nothing has moved in a call that the program may be waiting in a loop of.
+    pub(crate) fn polled_in_vain(&self) {
+        self.report_stall(&|_| false);
+        self.give_way();
+    }
+
+    /// Yields if another rank may need this core, or another thread the PML.
+    #[inline(always)]
+    fn give_way(&self) {
+        if self.is_oversubscribed || self.pml.is_contended() {
+            yield_now();
+        }
     }
 
     /// Waits in `call` for what `find` finds, or with no call [tests](Self::test) for it.

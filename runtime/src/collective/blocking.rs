@@ -9,7 +9,6 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::crew::Crew;
-use super::intra::has_shared_form;
 use super::packed::{Bytes, Reduction};
 use super::shared::{Board, SEAT_ROOM, Turn};
 use super::team::{Failure, Team, copy};
@@ -34,20 +33,18 @@ impl Communicator {
             Collective::Barrier if let Some(turn) = self.seated() => self.sit(call, turn, summary, None),
             Collective::Allreduce { send, receive, kernel }
                 if receive.len() <= SEAT_ROOM
-                    && let Some(input) = Bytes::of(send.as_ref().unwrap_or(receive))
-                    && let Some(output) = Bytes::of(receive)
+                    && let Some(reduction) = Reduction::plain(send.as_ref(), receive, kernel)
                     && let Some(turn) = self.seated() =>
             {
-                self.sit(call, turn, summary, Some(Reduction { input, output, kernel }))
+                self.sit(call, turn, summary, Some(reduction))
             }
             Collective::Allreduce { send, receive, kernel }
             | Collective::Reduce { send, receive, kernel, .. }
-                if let Some(input) = Bytes::of(send.as_ref().unwrap_or(receive))
-                    && let Some(output) = Bytes::of(receive)
+                if let Some(reduction) = Reduction::plain(send.as_ref(), receive, kernel)
                     && let Some(turn) = self.seated() =>
             {
                 let _span = self.count(summary);
-                self.reduce_now(call, turn, Reduction { input, output, kernel }, collective.root_within())
+                self.reduce_now(call, turn, reduction, collective.root_within())
             }
             Collective::Broadcast { buffer, root: Root::Rank(root) } if let Some(turn) = self.seated() => {
                 let _span = self.count(summary);
@@ -70,19 +67,18 @@ impl Communicator {
                 self.allgather_now(call, turn, send.as_ref(), receive)
             }
             Collective::Alltoall { send, receive }
-                if has_shared_form(&collective, self.size() <= self.process.collectives.settings.few)
+                if self.has_shared_form(&collective)
                     && let Some(turn) = self.seated() =>
             {
                 let _span = self.count(summary);
                 self.alltoall_now(call, turn, send.as_ref(), receive)
             }
             Collective::Scan { send, receive, kernel, is_exclusive }
-                if let Some(input) = Bytes::of(send.as_ref().unwrap_or(receive))
-                    && let Some(output) = Bytes::of(receive)
+                if let Some(reduction) = Reduction::plain(send.as_ref(), receive, kernel)
                     && let Some(turn) = self.seated() =>
             {
                 let _span = self.count(summary);
-                self.scan_now(call, turn, Reduction { input, output, kernel }, *is_exclusive)
+                self.scan_now(call, turn, reduction, *is_exclusive)
             }
             _ if self.size() == 1 && !self.is_inter() => self.run_as_only_rank(call, collective),
             _ => self.run_any(call, collective),

@@ -13,7 +13,7 @@ use super::mark::SETTING_UP;
 use super::packed::{Packed, Reduction};
 use super::shared::Turn;
 use super::team::Team;
-use crate::communicator::Topology;
+use crate::communicator::{Communicator, Topology};
 use crate::reduction::Kernel;
 
 /// A reduction's buffers in packed form.
@@ -47,7 +47,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
         }
         false => team,
     };
-    let is_on_node = has_levels || hierarchy.is_flat() && has_shared_form(collective, team.is_few());
+    let is_on_node = has_levels || hierarchy.is_flat() && team.communicator.has_shared_form(collective);
     let root = collective.root_within().unwrap_or(team.me);
     // Boards and marks need collectives in one order, which persistent ones do not have. A protocol that wraps the
     // PML, such as the message log, must see all the data, under tags that do not depend on the algorithm.
@@ -168,13 +168,17 @@ fn splits_by_node(collective: &Collective, hierarchy: &Hierarchy) -> bool {
     }
 }
 
-#[inline(always)]
-pub(super) fn has_shared_form(collective: &Collective, is_few: bool) -> bool {
-    use Collective::*;
-    match collective {
-        Neighbours { .. } => false,
-        Alltoall { send, receive } => receive.uniform_len().is_some() || send.is_some() && is_few,
-        _ => true,
+impl Communicator {
+    #[inline(always)]
+    pub(super) fn has_shared_form(&self, collective: &Collective) -> bool {
+        match collective {
+            Collective::Neighbours { .. } => false,
+            Collective::Alltoall { send, receive } => {
+                receive.uniform_len().is_some()
+                    || send.is_some() && self.process.collectives.settings.are_few(self.size())
+            }
+            _ => true,
+        }
     }
 }
 

@@ -51,6 +51,11 @@ limpid_btl::parameters! {
 
 impl Settings {
     pub const PREFIX: &str = "coll_";
+
+    #[inline(always)]
+    fn are_few(&self, ranks: usize) -> bool {
+        ranks <= self.few
+    }
 }
 
 /// What a process keeps for the collectives of all its communicators.

@@ -247,3 +247,11 @@ pub(super) struct Reduction<'a> {
     pub output: Bytes,
     pub kernel: &'a Kernel,
 }
+
+impl<'a> Reduction<'a> {
+    /// On the buffers' own memory, if neither has gaps. Without `send`, the operand is in `receive`.
+    #[inline(always)]
+    pub fn plain(send: Option<&Buffer>, receive: &Buffer, kernel: &'a Kernel) -> Option<Self> {
+        Some(Self { input: Bytes::of(send.unwrap_or(receive))?, output: Bytes::of(receive)?, kernel })
+    }
+}

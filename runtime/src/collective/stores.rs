@@ -5,8 +5,8 @@ use limpid_btl::copy;
 use limpid_pml::datatype::Buffer;
 
 use super::packed::Bytes;
-use super::team::fits;
 use crate::Result;
+use crate::error::fits;
 
 /// What the last-level caches of a server cannot be expected to keep: for each rank, and in any case.
 const CACHE_EACH: usize = 2 << 20;

@@ -13,6 +13,7 @@ use super::mark::marked;
 use super::stores::Stores;
 use super::{Blocks, Settings};
 use crate::communicator::Communicator;
+use crate::error::fits;
 use crate::point_to_point::Plane;
 use crate::request::{Request, Status};
 use crate::{Error, Result};
@@ -209,9 +210,4 @@ impl Round<'_> {
 #[inline]
 pub(super) fn copy(send: &Buffer, receive: &Buffer) -> Result<()> {
     Stores::suiting(1, 2, send.len()).copy(send, receive)
-}
-
-#[inline(always)]
-pub(super) fn fits(sent: usize, room: usize) -> Result<()> {
-    if sent > room { Err(Error::Truncated { sent, room }) } else { Ok(()) }
 }

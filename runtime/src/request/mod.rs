@@ -8,6 +8,7 @@ use limpid_telemetry::Awaited;
 use self::operations::Operation;
 pub(crate) use self::operations::Operations;
 pub use self::operations::{Standing, Starter};
+use crate::error::fits;
 use crate::process::Process;
 use crate::wait::{Call, Inquiry};
 use crate::{Error, Result};
@@ -36,9 +37,7 @@ impl Status {
     #[inline]
     pub fn check(self) -> Result<Self> {
         match self {
-            Self::Received { arrival, room } if arrival.len > room => {
-                Err(Error::Truncated { sent: arrival.len, room })
-            }
+            Self::Received { arrival, room } => fits(arrival.len, room).map(|()| self),
             _ => Ok(self),
         }
     }

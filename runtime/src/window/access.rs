@@ -9,7 +9,7 @@ use limpid_telemetry::{Access, Path};
 
 use super::accumulate::{WIDEST, accumulate, compare_and_swap, resolve};
 use super::{Epoch, Flavor, Part, Window};
-use crate::error::{Subject, ensure};
+use crate::error::{Subject, ensure, fits};
 use crate::reduction::{Kernel, Op, OpError};
 use crate::request::Request;
 use crate::wait::Call;
@@ -175,10 +175,7 @@ impl Window {
         }
         let beyond = move || outside(part, rank, displacement, count, datatype);
         let selected = datatype.packed_size(count).map_err(|_| beyond())?;
-        let fitting = |len: usize, room: usize| match len <= room {
-            true => Ok(len),
-            false => Err(Error::Truncated { sent: len, room }),
-        };
+        let fitting = |len: usize, room: usize| fits(len, room).map(|()| len);
         let len = match action {
             Action::Put(origin) => fitting(origin.len(), selected)?,
             Action::Get(origin) => fitting(selected, origin.len())?,

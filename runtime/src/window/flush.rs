@@ -13,7 +13,6 @@ use super::wire::Kind;
 use super::{Epoch, Part, Window};
 use crate::error::{Subject, ensure};
 use crate::wait::{Call, Inquiry};
-use crate::yielding::yield_now;
 use crate::{Error, Result};
 
 /// One in this many polls of memory moves messages on, and yields the core if ranks share it.
@@ -126,10 +125,7 @@ impl Window {
     fn make_progress(&self, polls: u32) {
         let process = self.process();
         if !process.progress() && polls.is_multiple_of(POLLS_PER_TURN) {
-            process.report_stall(&|_| false);
-            if process.is_oversubscribed {
-                yield_now();
-            }
+            process.polled_in_vain();
         }
     }
 

@@ -13,7 +13,7 @@ impl Team<'_> {
     }
 
     pub fn is_few(&self) -> bool {
-        self.size <= self.settings().few
+        self.settings().are_few(self.size)
     }
 
     /// Whether the blocks of a gather or scatter travel together through a tree.

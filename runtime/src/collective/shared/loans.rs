@@ -16,7 +16,7 @@ use super::stage::Step;
 use crate::Result;
 use crate::collective::packed::Bytes;
 use crate::collective::stores::Stores;
-use crate::collective::team::fits;
+use crate::error::fits;
 
 /// A shorter block is not worth its owner's wait for the reader.
 const SHORTEST: usize = 16 << 10;

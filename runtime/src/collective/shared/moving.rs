@@ -13,7 +13,8 @@ use super::stage::{Layout, PIECE, Step, even_windows, windows, within};
 use crate::collective::Blocks;
 use crate::collective::packed::{Bytes, Packed};
 use crate::collective::stores::Stores;
-use crate::collective::team::{Team, fits};
+use crate::collective::team::Team;
+use crate::error::fits;
 
 /// What a rank does in a stream.
 #[derive(Clone, Copy)]

@@ -15,7 +15,8 @@ use super::purpose::Purpose;
 use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::Bytes;
-use crate::collective::team::{Round, Team, fits};
+use crate::collective::team::{Round, Team};
+use crate::error::fits;
 
 const LABEL: usize = size_of::<u32>();
 /// The labels of blocks that follow.
