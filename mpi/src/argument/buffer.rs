@@ -10,8 +10,8 @@ use crate::object::Datatype;
 #[derive(Clone, Copy)]
 pub struct Address {
     pub address: *mut u8,
-    in_place: isize,
-    name: &'static str,
+    pub(super) in_place: isize,
+    pub(super) name: &'static str,
 }
 
 pub type SendBuffer = Address;
@@ -32,7 +32,7 @@ impl Address {
 
     /// Null and `MPI_IN_PLACE` of either ABI, in one comparison.
     #[inline(always)]
-    fn is_special(self) -> bool {
+    pub(super) fn is_special(self) -> bool {
         (self.address as usize).wrapping_add(1) <= 2
     }
 
@@ -74,39 +74,6 @@ impl Address {
         self.check(offset, count, datatype)?;
         // SAFETY: the caller of the MPI function vouches for this memory, and the size was checked.
         Ok(unsafe { Buffer::new(self.address.wrapping_offset(offset), count, &datatype.inner) })
-    }
-
-    fn pointer<T>(self) -> Result<*mut T> {
-        if self.is_special() {
-            fail!(ERR_ARG, "{} is a null pointer", self.name)
-        } else {
-            Ok(self.address.cast())
-        }
-    }
-
-    /// The one number here, of the type that the call prescribes.
-    pub fn load<T: Copy>(self) -> Result<T> {
-        // SAFETY: the caller of the MPI function vouches for this memory.
-        Ok(unsafe { self.pointer::<T>()?.read_unaligned() })
-    }
-
-    pub fn store<T: Copy>(self, number: T) -> Result {
-        // SAFETY: as for `load`.
-        unsafe { self.pointer::<T>()?.write_unaligned(number) };
-        Ok(())
-    }
-
-    pub fn load_text(self) -> Result<String> {
-        // SAFETY: as for `load`.
-        Ok(unsafe { std::ffi::CStr::from_ptr(self.pointer()?) }.to_string_lossy().into())
-    }
-
-    /// Writes as much of `text` as fits in `room` bytes with its terminator.
-    pub fn store_text(self, room: usize, text: &str) -> Result {
-        let bytes = text.bytes().take(room - 1).chain([0]);
-        bytes.enumerate().try_for_each(|(index, byte)| {
-            Self { address: self.pointer::<u8>()?.wrapping_add(index), ..self }.store(byte)
-        })
     }
 
     pub fn check(self, offset: isize, count: usize, datatype: &Datatype) -> Result {

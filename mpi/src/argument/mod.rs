@@ -5,6 +5,7 @@ mod buffer;
 mod pointer;
 mod status;
 mod value;
+mod variable;
 
 pub use buffer::*;
 pub use pointer::*;

@@ -1,0 +1,40 @@
+//! Arguments that point to the value of a tool's variable.
+
+use super::Address;
+use crate::constant::*;
+use crate::error::{Result, fail};
+
+impl Address {
+    fn pointer<T>(self) -> Result<*mut T> {
+        if self.is_special() {
+            fail!(ERR_ARG, "{} is a null pointer", self.name)
+        } else {
+            Ok(self.address.cast())
+        }
+    }
+
+    /// The one number here, of the type that the call prescribes.
+    pub fn load<T: Copy>(self) -> Result<T> {
+        // SAFETY: the caller of the MPI function vouches for this memory.
+        Ok(unsafe { self.pointer::<T>()?.read_unaligned() })
+    }
+
+    pub fn store<T: Copy>(self, number: T) -> Result {
+        // SAFETY: as for `load`.
+        unsafe { self.pointer::<T>()?.write_unaligned(number) };
+        Ok(())
+    }
+
+    pub fn load_text(self) -> Result<String> {
+        // SAFETY: as for `load`.
+        Ok(unsafe { std::ffi::CStr::from_ptr(self.pointer()?) }.to_string_lossy().into())
+    }
+
+    /// Writes as much of `text` as fits in `room` bytes with its terminator.
+    pub fn store_text(self, room: usize, text: &str) -> Result {
+        let bytes = text.bytes().take(room - 1).chain([0]);
+        bytes.enumerate().try_for_each(|(index, byte)| {
+            Self { address: self.pointer::<u8>()?.wrapping_add(index), ..self }.store(byte)
+        })
+    }
+}
