@@ -30,9 +30,9 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// Binds all ranks to `width` cores each or, if too few are free, none.
-    pub fn claim(level: Level, ranks: u32, width: usize) -> Self {
-        let needed = width.saturating_mul(ranks as usize);
+    /// Binds each rank to as many cores as its width or, if too few are free, none.
+    pub fn claim(level: Level, widths: &[usize]) -> Self {
+        let needed = widths.iter().copied().fold(0, usize::saturating_add);
         // The call fails on a machine with more cores than a `CpuSet` holds.
         let allowed = sched_getaffinity(None).unwrap_or_default();
         if level == Level::None || needed > allowed.count() as usize {
@@ -56,7 +56,8 @@ impl Binding {
                 .for_each(|core| set.set(core));
             set
         };
-        let sets = claimed.chunks(width).map(set).collect();
+        let mut rest = &claimed[..];
+        let sets = widths.iter().filter_map(|&width| rest.split_off(..width)).map(set).collect();
         Self { sets, _claims: claimed.into_iter().map(|(_, claim)| claim).collect() }
     }
 

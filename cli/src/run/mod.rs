@@ -15,6 +15,7 @@ mod watch;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
+use std::iter::repeat_n;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -66,7 +67,7 @@ pub struct Options {
     /// Start each line of output with its rank
     #[arg(long)]
     pub label: bool,
-    /// End the job after this long, such as 90s or 2h
+    /// End the job after this long, such as 90s or 2h; 0 is no limit
     #[arg(long, value_name = "TIME", value_parser = limpid::parameters::time)]
     pub timeout: Option<Duration>,
     /// How long ranks that were told to end have before they are killed
@@ -157,8 +158,8 @@ pub fn launch(mut options: Options, mut programs: Vec<Program>) -> Result<ExitCo
 
     guard::supervise(|guard| {
         let open_files = spawn::make_room(size)?;
-        let binding =
-            Binding::claim(options.bind_to, size, programs.iter().map(Program::width).fold(1, usize::max));
+        let widths = programs.iter().flat_map(|program| repeat_n(program.width(), program.ranks as usize));
+        let binding = Binding::claim(options.bind_to, &Vec::from_iter(widths));
         let crowding = parameters::variable("oversubscribed");
         let is_given = resolved.source("oversubscribed") != &Source::Default
             || programs.iter().any(|program| program.variable(&crowding).is_some());

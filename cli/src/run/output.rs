@@ -89,7 +89,8 @@ impl Forwarder {
         let mut events = Vec::with_capacity(self.streams.len() + 1);
         let mut bytes = Vec::with_capacity(1 << 16);
         loop {
-            let soonest = self.streams.iter().filter_map(|stream| time_left(stream, Instant::now())).min();
+            let now = Instant::now();
+            let soonest = self.streams.iter().filter_map(|stream| time_left(stream, now)).min();
             let patience = soonest.and_then(|time| Timespec::try_from(time).ok());
             events.clear();
             let _ = retry_on_intr(|| epoll::wait(poller, spare_capacity(&mut events), patience.as_ref()));

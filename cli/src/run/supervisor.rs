@@ -103,7 +103,7 @@ impl<'a> Supervisor<'a> {
 
     /// Returns the job's status once no process of it is left.
     pub fn run(mut self) -> Result<u8> {
-        if let Some(limit) = self.options.timeout {
+        if let Some(limit) = self.options.timeout.filter(|limit| !limit.is_zero()) {
             self.schedule(limit, Due::TimeLimit(limit));
         }
         self.watch()?;
