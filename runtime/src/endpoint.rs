@@ -61,7 +61,7 @@ fn open(parameters: &EndpointParameters, job: &str, wireup: &Wireup) -> Result<O
     let EndpointParameters { metrics, metrics_detail, metrics_file_sd } = parameters;
     let exposition = Arc::new(Exposition::of_job(job, metrics_detail.parse()?));
     let address = with_signals_blocked(|| exposition.serve(metrics))
-        .map_err(|cause| format!("cannot serve metrics at {metrics:?} (LIMPID_METRICS): {cause}"))?;
+        .map_err(|cause| format!("{cause} (LIMPID_METRICS)"))?;
     if !metrics_file_sd.is_empty() {
         return announce(Path::new(metrics_file_sd), address).map(Some).map_err(|cause| {
             format!("cannot write a target in {metrics_file_sd:?} (LIMPID_METRICS_FILE_SD): {cause}")

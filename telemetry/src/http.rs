@@ -29,7 +29,8 @@ impl Exposition {
     /// Serves `/metrics` from a new thread until the process ends, and returns the address. That is given as
     /// `HOST:PORT`, or as a bare port on loopback. Port 0 takes any that is free.
     pub fn serve(self: &Arc<Self>, address: &str) -> io::Result<SocketAddr> {
-        let listener = listen(address)?;
+        let explain = |cause| io::Error::other(format!("cannot serve metrics at {address:?}: {cause}"));
+        let listener = listen(address).map_err(explain)?;
         let (address, exposition) = (listener.local_addr()?, Arc::clone(self));
         std::thread::Builder::new()
             .name("limpid-metrics".into())

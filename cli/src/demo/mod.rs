@@ -61,8 +61,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 
     let names = ["healthy", "starved"].map(|state| format!("demo-{state}-{}", std::process::id()));
     let exposition = Arc::new(Exposition::of_node(Reader::of_jobs(&names), Detail::default()));
-    let address =
-        exposition.serve(metrics).with_context(|| format!("cannot serve metrics at {metrics:?}"))?;
+    let address = exposition.serve(metrics)?;
     let url = format!("http://{address}/metrics");
     say(format!(
         "Heat spreads through a block of {WIDTH} x {ROWS} x {LAYERS} cells, shared by {ranks} ranks. In each of \

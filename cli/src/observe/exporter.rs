@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
 use limpid_telemetry::directory::LINGER;
 use limpid_telemetry::{Detail, Exposition, Reader};
 
@@ -21,9 +20,7 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let exposition = Arc::new(Exposition::of_node(Reader::all(), arguments.detail));
-    let address = exposition
-        .serve(&arguments.listen)
-        .with_context(|| format!("cannot listen on {:?}", arguments.listen))?;
+    let address = exposition.serve(&arguments.listen)?;
     crate::warn(format_args!("metrics at http://{address}/metrics"));
     loop {
         // The node's counters must see each job before its pages expire, even while nothing scrapes.

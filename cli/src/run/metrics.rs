@@ -27,8 +27,7 @@ impl Options {
     pub fn watcher(&self, job: &Job) -> Result<Option<Box<dyn Watcher>>> {
         let exposition = Arc::new(Exposition::of_job(&job.name, self.detail));
         if let Some(address) = &self.metrics {
-            let bound =
-                exposition.serve(address).with_context(|| format!("cannot serve metrics at {address:?}"))?;
+            let bound = exposition.serve(address)?;
             crate::warn(format_args!("metrics at http://{bound}/metrics"));
         }
         let Some(path) = self.metrics_file.clone() else { return Ok(None) };
