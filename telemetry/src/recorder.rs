@@ -1,6 +1,6 @@
 //! A rank's telemetry as a whole.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::cell::{Cells, ENABLED};
@@ -84,7 +84,7 @@ impl Recorder {
 }
 
 fn describe(identity: Identity) -> Process {
-    let program = std::env::current_exe().unwrap_or_default();
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     Process {
         job: clip(&identity.job).into(),
         step: clip(&identity.step).into(),

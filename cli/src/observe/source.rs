@@ -33,8 +33,10 @@ impl Source {
     pub fn look(&self) -> anyhow::Result<Look> {
         let mut look = if self.from.is_empty() { read() } else { self.ask()? };
         if let Some(name) = &self.job {
-            look.snapshots
-                .retain(|it| [&it.process.job, &it.process.step, &it.process.program].contains(&name));
+            let file = name.rsplit('/').next().unwrap_or(name);
+            look.snapshots.retain(|Snapshot { process, .. }| {
+                process.job == *name || process.step == *name || process.program == file
+            });
         }
         Ok(look)
     }
