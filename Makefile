@@ -9,8 +9,10 @@ COMMANDS := mpiexec mpirun mpicc mpicxx mpic++ mpifort mpif90 mpif77 mpicc_abi m
 LIBRARIES := libmpi.so.12 libmpich.so.12 libmpifort.so.12 libmpichfort.so.12 libmpi_abi.so.1
 
 # The shell leaves the tilde in `make PREFIX=~/x` alone.
-prefix := $(shell realpath -ms "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")
-to := $(DESTDIR)$(prefix)
+absolute = $(shell realpath -ms "$(patsubst ~/%,$(HOME)/%,$(1))")
+prefix := $(call absolute,$(PREFIX))
+stage := $(if $(DESTDIR),$(call absolute,$(DESTDIR)))
+to := $(stage)$(prefix)
 # The tests make network namespaces and start Slurm.
 as_root := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)" "HOME=$(HOME)")
 pytest := $(as_root) env LIMPID_TEST_PREFIX="$(TARGET)/test-prefix" "$(VENV)/bin/pytest"
@@ -19,10 +21,10 @@ bench := $(as_root) "$(VENV)/bin/python" benchmarks
 .PHONY: build install wheel docs demo setup test-prefix test test-long lint bench
 
 build:
-	$(MAKE) -C mpi PROFILE=$(PROFILE)
+	$(MAKE) -C mpi CARGO_TARGET_DIR="$(TARGET)" PROFILE=$(PROFILE)
 
 install:
-	$(MAKE) -C mpi install PREFIX="$(prefix)" PROFILE=$(PROFILE)
+	$(MAKE) -C mpi install CARGO_TARGET_DIR="$(TARGET)" DESTDIR="$(stage)" PREFIX="$(prefix)" PROFILE=$(PROFILE)
 	install -D "$(BUILT)/limpid" "$(to)/bin/limpid"
 	cd "$(to)" && mkdir -p lib/limpid lib/pkgconfig share/bash-completion/completions
 	cd "$(to)/bin" && for name in $(COMMANDS); do ln -sf limpid $$name; done
@@ -31,8 +33,8 @@ install:
 	pc limpid -lmpi && pc mpi -lmpi && pc mpi-c -lmpi && pc mpi-cxx -lmpi && pc mpi-fort "-lmpifort -lmpi"
 	"$(BUILT)/limpid" completions bash >"$(to)/share/bash-completion/completions/limpid"
 
-wheel: setup
-	"$(VENV)/bin/pip" wheel --no-deps --wheel-dir dist .
+wheel:
+	python3 -m pip wheel --no-deps --wheel-dir dist .
 
 demo:
 	$(CARGO) run --locked --profile quick --bin limpid -- demo
