@@ -4,22 +4,20 @@ use std::collections::HashMap;
 use std::ffi::CString;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::process::geteuid;
 
 use crate::Process;
-use crate::layout::{FOUND_DEAD, SEED, STATE, hash, now};
+use crate::layout::{SEED, hash, now};
 
 /// How long a job's pages outlast its last rank.
 pub const LINGER: Duration = Duration::from_secs(300);
-/// Looking through the directory at every start would slow a run of short jobs.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(20);
-/// Beyond this many pages, the oldest jobs that have ended go before their time.
-const CROWD: usize = 8192;
+/// How long a reader waits for a sweep that is replacing pages, whose process may have been stopped.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// A file whose time is that of the last sweep.
 const STAMP: &str = "swept";
 const PREFIX_LENGTH: usize = 17;
@@ -37,9 +35,20 @@ pub(crate) struct Directory {
 
 /// The files of one job, in all its steps.
 pub(crate) struct JobFiles {
-    pub names: Vec<CString>,
-    /// Since the last of them was made, finalized or found dead.
+    /// The newest first. Never empty.
+    pub pages: Vec<Listed>,
+}
+
+pub(crate) struct Listed {
+    pub name: CString,
+    /// Since it was made, finalized or found dead.
     pub age: Duration,
+}
+
+impl JobFiles {
+    pub fn age(&self) -> Duration {
+        self.pages[0].age
+    }
 }
 
 impl Directory {
@@ -76,19 +85,18 @@ impl Directory {
     /// The files of each job, or of the one named.
     pub fn jobs(&self, only: Option<&str>) -> Vec<JobFiles> {
         let wanted = only.map_or_default(prefix);
-        let mut jobs = HashMap::<[u8; PREFIX_LENGTH], JobFiles>::new();
+        let mut jobs = HashMap::<[u8; PREFIX_LENGTH], Vec<Listed>>::new();
         for entry in Dir::read_from(&self.handle).into_iter().flatten().map_while(Result::ok) {
             let name = entry.file_name();
             if let Some(job) = name.to_bytes().first_chunk()
                 && job.starts_with(wanted.as_bytes())
                 && let Some(age) = self.age(name)
             {
-                let files = jobs.entry(*job).or_insert(JobFiles { names: Vec::new(), age });
-                files.age = files.age.min(age);
-                files.names.push(name.into());
+                jobs.entry(*job).or_default().push(Listed { name: name.into(), age });
             }
         }
-        jobs.into_values().collect()
+        jobs.values_mut().for_each(|pages| pages.sort_unstable_by_key(|page| page.age));
+        jobs.into_values().map(|pages| JobFiles { pages }).collect()
     }
 
     /// The time since a regular file of the owner's was changed.
@@ -110,38 +118,36 @@ impl Directory {
         Ok((file, status.len()))
     }
 
-    /// Removes the pages of jobs that ended a while ago, unless that was seen to lately.
-    pub fn sweep(&self) {
-        if self.owner != geteuid().as_raw() || self.age(STAMP).is_some_and(|age| age < SWEEP_INTERVAL) {
-            return;
+    pub fn remove(&self, name: &CString) {
+        let _ = rustix::fs::unlinkat(&self.handle, name, AtFlags::empty());
+    }
+
+    /// Says whether this process is to sweep: the directory is its user's, and none has within `interval`.
+    pub fn claim_sweep(&self, interval: Duration) -> bool {
+        if self.owner != geteuid().as_raw() || self.age(STAMP).is_some_and(|age| age < interval) {
+            return false;
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         if let Ok(stamp) = rustix::fs::openat(&self.handle, STAMP, flags, Mode::RUSR | Mode::WUSR) {
             let _ = File::from(stamp).set_modified(SystemTime::now());
         }
-        let mut jobs = self.jobs(None);
-        jobs.sort_by_key(|job| job.age);
-        let mut pages = 0;
-        for job in jobs {
-            let due = job.age >= LINGER || pages > CROWD && job.age >= SWEEP_INTERVAL;
-            pages += job.names.len();
-            if due && job.names.iter().filter(|name| self.is_wanted(name)).count() == 0 {
-                for name in job.names {
-                    let _ = rustix::fs::unlinkat(&self.handle, name, AtFlags::empty());
-                }
-            }
+        true
+    }
+
+    /// Makes a change that no reader may see half done, unless one is reading.
+    pub fn while_unread(&self, change: impl FnOnce()) {
+        if self.handle.try_lock().is_ok() {
+            change();
+            let _ = self.handle.unlock();
         }
     }
 
-    /// Whether a page's rank lives, or is only now found dead. Nothing recorded the moment of a crash, so its
-    /// minutes start here.
-    fn is_wanted(&self, name: &CString) -> bool {
-        let Ok((file, _)) = self.page(name, OFlags::RDWR) else { return true };
-        let (mut state, offset) = ([0; 8], STATE as u64 * 8);
-        is_locked(&file)
-            || file.read_exact_at(&mut state, offset).is_ok()
-                && state == [0; 8]
-                && file.write_all_at(&FOUND_DEAD.to_ne_bytes(), offset).is_ok()
+    /// Waits for such a change to end, and keeps others off until this is dropped.
+    pub fn hold_still(&self) {
+        let start = Instant::now();
+        while is_locked(&self.handle) && start.elapsed() < PATIENCE {
+            std::thread::sleep(PATIENCE / 200);
+        }
     }
 
     /// A new page's file, locked.
@@ -154,9 +160,9 @@ impl Directory {
     }
 }
 
-/// Whether the rank that made this page lives.
-pub(crate) fn is_locked(page: &File) -> bool {
-    matches!(page.try_lock_shared(), Err(TryLockError::WouldBlock))
+/// Of a page, whether the rank that made it lives. If not, `file` now has a shared lock.
+pub(crate) fn is_locked(file: &File) -> bool {
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
 }
 
 fn path(root: &Path, owner: u32) -> PathBuf {

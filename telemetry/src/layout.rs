@@ -90,6 +90,19 @@ pub fn encode_blob(value: &(impl serde::Serialize + ?Sized)) -> Vec<u64> {
     words
 }
 
+/// What stands before the `length` cells of a block.
+pub fn block_head(group: usize, labels: &[impl serde::Serialize], length: usize) -> Vec<u64> {
+    [(group << 32 | length) as u64].into_iter().chain(encode_blob(labels)).collect()
+}
+
+/// Adds `words` to as many `totals`, which may be none yet.
+pub fn add_words(totals: &mut Vec<u64>, words: &[u64]) {
+    totals.resize(words.len(), 0);
+    for (total, word) in totals.iter_mut().zip(words) {
+        *total = total.saturating_add(*word);
+    }
+}
+
 /// The blob that starts `words`, and the words after it. The checksum catches one that was being rewritten.
 pub fn decode_blob<'a, T: serde::Deserialize<'a>>(words: &'a [u64]) -> Option<(T, &'a [u64])> {
     let (&head, words) = words.split_first()?;

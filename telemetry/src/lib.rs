@@ -23,6 +23,8 @@ mod recorder;
 mod replace;
 mod series;
 mod snapshot;
+mod summary;
+mod sweep;
 pub mod trace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -35,7 +35,7 @@ impl Lifetime {
     pub fn update(&mut self, snapshots: &[Snapshot]) {
         let now = Instant::now();
         let updated = std::mem::replace(&mut self.updated, crate::layout::now());
-        for snapshot in snapshots {
+        for snapshot in snapshots.iter().filter(|snapshot| !snapshot.process.is_summary()) {
             // A job's next step brings back the pages of its earlier ones, which were counted and forgotten.
             let is_back = Duration::from_nanos(updated.saturating_sub(snapshot.process.started)) >= LINGER;
             let first = || (now, if is_back { counts(snapshot) } else { Counts::new() });

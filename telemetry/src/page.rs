@@ -82,8 +82,7 @@ impl Page {
 
     /// The `length` cells of a group's series with these labels, which stay valid as long as the page.
     pub fn block(&self, group: usize, labels: &[&str], length: usize) -> NonNull<AtomicU64> {
-        let mut head = encode_blob(labels);
-        head.insert(0, (group << 32 | length) as u64);
+        let head = block_head(group, labels, length);
         let mut blocks = lock(&self.blocks);
         let index = blocks.iter().position(|block| block.head == head).unwrap_or_else(|| {
             let place = self
@@ -157,7 +156,7 @@ impl Page {
     }
 }
 
-fn reserve(file: &File, words: usize) -> Option<()> {
+pub(crate) fn reserve(file: &File, words: usize) -> Option<()> {
     // Passing the limit on file size would raise SIGXFSZ.
     let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
     let bytes = words as u64 * 8;

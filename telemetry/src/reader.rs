@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use rustix::fs::OFlags;
 
-use crate::directory::{self, Directory, LINGER, is_locked};
+use crate::directory::{self, Directory, LINGER, Listed, is_locked};
 use crate::layout::{MAGIC, MAX_WORDS};
 use crate::{Snapshot, State, Unreadable};
 
@@ -62,14 +62,15 @@ impl Reader {
         let earlier = std::mem::take(&mut self.crashes);
         for directory in directories {
             directory.sweep();
+            directory.hold_still();
             let mut allowance = MOST_BYTES;
             let jobs = match &self.jobs {
                 Some(names) => names.iter().flat_map(|name| directory.jobs(Some(name))).collect(),
                 None => directory.jobs(None),
             };
             for job in jobs {
-                let (first, mut current) = (reading.snapshots.len(), job.age < LINGER);
-                for name in job.names {
+                let (first, mut current) = (reading.snapshots.len(), job.age() < LINGER);
+                for Listed { name, .. } in job.pages {
                     // A page that grew while it was read looks cut short.
                     let mut attempt = || read_page(&directory, &name, &mut allowance);
                     match attempt().or_else(|_| attempt()) {
@@ -108,7 +109,11 @@ impl Reader {
 }
 
 /// Uses `pread`, since a mapping would raise SIGBUS if the file were cut short.
-fn read_page(directory: &Directory, name: &CString, allowance: &mut u64) -> Result<Snapshot, Unreadable> {
+pub(crate) fn read_page(
+    directory: &Directory,
+    name: &CString,
+    allowance: &mut u64,
+) -> Result<Snapshot, Unreadable> {
     // It may have been swept away since the directory was listed.
     let (file, length) = directory.page(name, OFlags::RDONLY).map_err(|_| Unreadable::Blank)?;
     let length = length.min(MAX_WORDS as u64 * 8);

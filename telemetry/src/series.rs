@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::str::FromStr;
 
 use crate::catalogue::{self, BLOCKED, BUCKETS, LISTS_AT_LIMIT, RANK_SUMS, RANKS};
+use crate::layout::add_words;
 use crate::{Kind, Metric, Process, Snapshot, State, Unit};
 
 /// How finely a job's series are split.
@@ -85,7 +86,7 @@ impl<'a> Table<'a> {
             }
             for state in State::ALL {
                 let key = Key { state: Some(state.name()), ..job };
-                table.add(&RANKS, key, &[(snapshot.state == state).into()]);
+                table.add(&RANKS, key, &[(snapshot.state == state && !snapshot.process.is_summary()).into()]);
             }
             let since = snapshot.blocked_since().filter(|_| running);
             table.add(&BLOCKED, rank, &[since.map_or(0, |since| snapshot.taken.saturating_sub(since))]);
@@ -94,11 +95,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn add(&mut self, metric: &'static Metric, key: Key<'a>, words: &[u64]) {
-        let totals = self.metrics.entry(metric).or_default().entry(key).or_default();
-        totals.resize(words.len(), 0);
-        for (total, word) in totals.iter_mut().zip(words) {
-            *total = total.saturating_add(*word);
-        }
+        add_words(self.metrics.entry(metric).or_default().entry(key).or_default(), words);
     }
 
     /// The metrics that have a series, in the catalogue's order.

@@ -153,12 +153,20 @@ impl Snapshot {
     }
 
     pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
-        self.blocks.iter().flat_map(|block| {
-            METRICS[block.group].iter().scan(block.cells.start, |start, metric| {
+        self.blocks().flat_map(|(.., samples)| samples)
+    }
+
+    /// The group, the labels and the samples of each block.
+    pub(crate) fn blocks(
+        &self,
+    ) -> impl Iterator<Item = (usize, &[String], impl Iterator<Item = Sample<'_>>)> {
+        self.blocks.iter().map(|block| {
+            let samples = METRICS[block.group].iter().scan(block.cells.start, |start, metric| {
                 let words = &self.words[*start..][..metric.kind.words()];
                 *start += words.len();
                 Some(Sample { metric, labels: &block.labels, words })
-            })
+            });
+            (block.group, &block.labels[..], samples)
         })
     }
 

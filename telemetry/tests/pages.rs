@@ -134,6 +134,25 @@ fn pages_expire_by_the_job_and_a_crash_gets_its_minutes() {
 }
 
 #[test]
+fn a_long_jobs_early_steps_are_summed_up_and_its_counters_stay() {
+    let root = tempdir().unwrap();
+    let _running = rank(root.path(), "j", 0);
+    let exposition = Exposition::of_node(Reader::all().within(root.path()), Detail::Rank);
+    let counters = || {
+        let is_counter = |line: &&str| ["_total{", "_bucket{", "_sum{"].iter().any(|end| line.contains(end));
+        exposition.text().lines().filter(is_counter).map(String::from).collect::<Vec<_>>()
+    };
+    for steps in [1100, 100] {
+        (0..2 * steps).for_each(|page| rank(root.path(), "j", page % 2).finalized());
+        let before = counters();
+        pass_ten_minutes(root.path());
+        assert_eq!(counters(), before);
+        assert!(pages(root.path()).len() <= 2048 + 5);
+    }
+    assert_line(&exposition.text(), r#"limpid_rank_sent_bytes_total{mpi_job="j",rank="1"} 120000"#);
+}
+
+#[test]
 fn pages_are_private_and_a_directory_that_is_not_goes_unused() {
     let root = tempdir().unwrap();
     rank(root.path(), "j", 0);

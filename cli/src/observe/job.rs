@@ -15,6 +15,7 @@ pub const FAILURES: &str = "limpid_fragment_allocation_failures_total";
 pub const FALLBACKS: &str = "limpid_pml_fallbacks_total";
 pub const BACKLOG: &str = "limpid_pml_backlog";
 pub const UNEXPECTED_BYTES: &str = "limpid_pml_unexpected_bytes";
+pub const UNEXPECTED_MESSAGES: &str = "limpid_pml_unexpected_messages";
 pub const WAITED: &str = "limpid_wait_seconds_total";
 
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
@@ -36,7 +37,7 @@ impl Job {
     pub fn all(before: &[Snapshot], now: &[Snapshot]) -> Vec<Job> {
         let before: HashMap<_, _> = before.iter().map(|snapshot| (&snapshot.process, snapshot)).collect();
         let mut jobs = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for now in now {
+        for now in now.iter().filter(|now| !now.process.is_summary()) {
             let Process { job, step, rank, .. } = &now.process;
             let ranks = jobs.entry((job, step)).or_default();
             ranks.insert(*rank, Rank { before: None, now: now.clone(), note: now.note() });

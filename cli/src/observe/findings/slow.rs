@@ -6,7 +6,7 @@ use std::time::Duration;
 use limpid_telemetry::Happening;
 
 use super::{Finding, Kind};
-use crate::observe::job::{BACKLOG, FAILURES, Job, Rank, SENT_BYTES, UNEXPECTED_BYTES};
+use crate::observe::job::{BACKLOG, FAILURES, Job, Rank, SENT_BYTES, UNEXPECTED_BYTES, UNEXPECTED_MESSAGES};
 use crate::observe::text::{self, amount, percent, plain, subject};
 
 /// A shorter look says more about start-up and the scheduler than about the program.
@@ -15,6 +15,8 @@ const SHORTEST_SPAN: Duration = Duration::from_millis(200);
 pub const MUCH_WAITING: f64 = 0.3;
 /// This much unexpected memory is a flood; so is a quarter of it that is growing.
 const FLOOD_BYTES: u64 = 256 << 10;
+/// A few long messages that came early are none.
+const FLOOD_MESSAGES: u64 = 8;
 const MOST_FLOODS: usize = 4;
 
 pub fn find(job: &Job) -> impl Iterator<Item = Finding> {
@@ -55,6 +57,7 @@ fn floods(job: &Job) -> impl Iterator<Item = Finding> {
         job.ranks.values().map(|rank| (rank.now.total(UNEXPECTED_BYTES, &[]), rank)).collect();
     holders.retain(|&(held, rank)| {
         held >= FLOOD_BYTES / if rank.gain(UNEXPECTED_BYTES, &[]) > 0 { 4 } else { 1 }
+            && rank.now.total(UNEXPECTED_MESSAGES, &[]) >= FLOOD_MESSAGES
     });
     holders.sort_by_key(|&(held, _)| std::cmp::Reverse(held));
     holders.into_iter().take(MOST_FLOODS).filter_map(|(held, rank)| {
@@ -67,7 +70,7 @@ fn floods(job: &Job) -> impl Iterator<Item = Finding> {
             "rank {sender} sends faster than rank {0} receives. Rank {0} holds {1} unexpected messages in \
              {2}{growth}; {3} of that is from rank {sender}.",
             rank.number(),
-            rank.now.total("limpid_pml_unexpected_messages", &[]),
+            rank.now.total(UNEXPECTED_MESSAGES, &[]),
             text::bytes(held),
             percent((share as f64 / held as f64).min(1.0)),
         );
