@@ -2,7 +2,7 @@
 
 use crate::call::{Entry, Parameter};
 use crate::constant::Constant;
-use crate::vocabulary::{ADDRESS, Type};
+use crate::vocabulary::{ADDRESS, ANYTHING, Type};
 use crate::{c, join};
 
 /// Their meaning differs from C's, so `interface/fortran.c` has them.
@@ -132,8 +132,11 @@ pub fn module(entries: &[Entry]) -> String {
             )
         })
     });
+    let sync = join(["MPI_", "PMPI_"], "", |prefix| {
+        format!("subroutine {prefix}F_sync_reg(buf)\n{}\nend subroutine\n", ANYTHING.replace('@', "buf"))
+    });
     format!(
-        "module mpi\nimplicit none\ninclude 'mpif.h'\ninterface\n{interfaces}end interface\n{}end module\n",
+        "module mpi\nimplicit none\ninclude 'mpif.h'\ninterface\n{interfaces}{sync}end interface\n{}end module\n",
         size_of()
     )
 }

@@ -32,7 +32,7 @@ const SCALARS: &[(&str, &str, &str, &str)] = &[
     ("PvarSession", "MPI_T_pvar_session", "MPI_T_pvar_session", ""),
 ];
 
-const ANYTHING: &str = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: @\ntype(*) :: @(*)";
+pub const ANYTHING: &str = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: @\ntype(*) :: @(*)";
 const WEIGHTS: &str = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: @\ninteger :: @(*)";
 /// An integer of `MPI_ADDRESS_KIND`, or a `TYPE(C_PTR)`.
 const POINTER: &str = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: @\ntype(*) :: @";

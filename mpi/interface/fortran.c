@@ -69,7 +69,8 @@ static void pad(char *text, size_t length, const char *from) {
 
 #include "fortran_entries.c"
 
-/* Pcontrol has no error code, and Fortran's buflen does not count a terminator. */
+/* Pcontrol has no error code, and Fortran's buflen does not count a terminator. F_sync_reg need only be a call that
+ * the compiler cannot see into. */
 #define BY_HAND(fortran, c)                                                                                   \
     void fortran##pcontrol_(int *level) { c##Pcontrol(*level); }                                              \
     void fortran##info_get_string_(MPI_Info *info, char *key, int *buflen, char *value, int *flag,            \
@@ -80,7 +81,8 @@ static void pad(char *text, size_t length, const char *from) {
         if (*ierror == MPI_SUCCESS && *flag) *buflen = room - 1;                                              \
         pad(value, value_length, value_c);                                                                    \
     }                                                                                                         \
-    SPELLINGS(fortran##pcontrol) SPELLINGS(fortran##info_get_string)
+    void fortran##f_sync_reg_(void *buf) {}                                                                   \
+    SPELLINGS(fortran##pcontrol) SPELLINGS(fortran##info_get_string) SPELLINGS(fortran##f_sync_reg)
 BY_HAND(mpi_, MPI_)
 BY_HAND(pmpi_, PMPI_)
 

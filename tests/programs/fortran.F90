@@ -303,6 +303,7 @@ contains
     call MPI_Free_mem(room, e)
 #ifdef USE_MODULE
     call MPI_Sizeof(1d0, bytes, e)
+    if (.not. MPI_ASYNC_PROTECTS_NONBLOCKING) call MPI_F_sync_reg(bytes)
     CHECK(bytes == 8)
     call MPI_Sizeof([1_2, 2_2], bytes, e)
     CHECK(bytes == 2)
