@@ -143,15 +143,6 @@ impl Pml {
         Ok(())
     }
 
-    /// A send's envelope, or a receive's pattern or match.
-    pub fn envelope(&self, request: RequestId) -> Option<Envelope> {
-        let index = request.index();
-        self.is_live(request).then(|| match request.is_send() {
-            true => self.state.sends[index].envelope,
-            false => self.state.receives.pool[index].arrival.envelope,
-        })
-    }
-
     pub fn pending(&self, request: RequestId) -> Option<Pending> {
         if self.has_ended(request) {
             return None;

@@ -328,6 +328,7 @@ pub fn request_get_status(request: Handle<Request>, flag: Out<bool>, status: Sta
     let Some(inner) = request.active(process, "request")? else {
         return flag.set(true).and(report_none(status));
     };
+    process.ensure_live(inner)?;
     let ending = process.test_one(inner, || process.peek(inner));
     flag.set(ending.is_some())?;
     ending.map_or(Ok(()), |ending| {
@@ -347,7 +348,11 @@ pub fn cancel(request: InOut<Handle<Request>>) -> Result {
     let (process, handle) = (process()?, request.get()?);
     match handle.find() {
         Some(generalized) => generalized.cancel(process.has_ended(generalized.inner)),
-        None => Ok(process.cancel(handle.inner("request")?)?),
+        None => {
+            let request = handle.inner("request")?;
+            process.ensure_live(request)?;
+            Ok(process.cancel(request)?)
+        }
     }
 }
 

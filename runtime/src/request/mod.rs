@@ -188,12 +188,22 @@ impl Process {
         Some(outcome)
     }
 
+    /// Fails for a request that has been finished or freed.
+    pub fn ensure_live(&self, request: Request) -> Result<()> {
+        let is_live = match request.message() {
+            Some(id) => self.pml().is_live(id),
+            None => request.0 < Request::FIRST_OPERATION || self.operations.lock().get(request).is_some(),
+        };
+        is_live.ok_or(UNKNOWN)
+    }
+
     /// Gives up a request. What is in progress goes on.
     pub fn free(&self, request: Request) -> Result<()> {
         self.halt_if_stopped();
+        self.ensure_live(request)?;
         if let Some(id) = request.message() {
-            let mut pml = self.pml();
-            return pml.is_live(id).then(|| pml.detach(id)).ok_or(UNKNOWN);
+            self.pml().detach(id);
+            return Ok(());
         }
         let mut operations = self.operations.lock();
         if let Some(Operation::Open { is_detached }) = operations.get(request) {
@@ -204,7 +214,6 @@ impl Process {
         drop(operations);
         match removed {
             Some(Operation::Persistent { active: Some(inner), .. }) => self.free(inner),
-            None if request.0 >= Request::FIRST_OPERATION => Err(UNKNOWN),
             _ => Ok(()),
         }
     }
