@@ -9,6 +9,7 @@
 mod cartesian;
 pub(crate) mod circle;
 mod create;
+mod describe;
 mod group;
 mod registry;
 mod topology;
@@ -18,11 +19,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use cartesian::{Cartesian, Dimension, balance_dimensions};
+pub(crate) use describe::is_users;
 pub use group::{Group, Likeness};
 use limpid_btl::Peer;
 use limpid_pml::{Context, Rank};
+pub(crate) use registry::Registry;
 use registry::Reservation;
-pub(crate) use registry::{Registry, is_users};
 pub use topology::{DistributedGraph, Edge, Graph, Neighbours, Topology};
 
 use crate::process::Process;
