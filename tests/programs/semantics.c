@@ -207,6 +207,28 @@ static void guided_splits_and_the_names_of_nothing(void) {
     CHECK(!strcmp(name, "MPI_DATATYPE_NULL"));
 }
 
+static void an_empty_message_needs_no_datatype(void) {
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Irecv(NULL, 0, MPI_DATATYPE_NULL, previous, MPI_ANY_TAG, WORLD, &request);
+    MPI_Send(NULL, 0, MPI_DATATYPE_NULL, next, 7, WORLD);
+    MPI_Wait(&request, &status);
+    CHECK(status.MPI_TAG == 7);
+    MPI_Bcast(NULL, 0, MPI_DATATYPE_NULL, 0, WORLD);
+    MPI_Allgather(NULL, 0, MPI_DATATYPE_NULL, NULL, 0, MPI_DATATYPE_NULL, WORLD);
+}
+
+static void a_graph_may_have_no_process_for_a_neighbour(void) {
+    int ends[2] = {rank ? previous : MPI_PROC_NULL, next ? next : MPI_PROC_NULL}, got[2] = {-7, -7}, from[2], to[2];
+    MPI_Comm line;
+    MPI_Dist_graph_create_adjacent(WORLD, 2, ends, MPI_UNWEIGHTED, 2, ends, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &line);
+    MPI_Dist_graph_neighbors(line, 2, from, MPI_UNWEIGHTED, 2, to, MPI_UNWEIGHTED);
+    MPI_Neighbor_allgather(&rank, 1, MPI_INT, got, 1, MPI_INT, line);
+    for (int i = 0; i < 2; i++)
+        CHECK(from[i] == ends[i] && to[i] == ends[i] && got[i] == (ends[i] == MPI_PROC_NULL ? -7 : ends[i]));
+    MPI_Comm_free(&line);
+}
+
 static intptr_t deleted;
 
 /* Libraries hang their clean-up on MPI_COMM_SELF. It runs newest first, while MPI still works. */
@@ -225,6 +247,7 @@ int main(void) {
     empty_statuses(), early_frees(), a_users_operation_sees_a_datatype_that_was_freed();
     absolute_addresses_and_partial_elements(), truncation(), overlapping_duplicates(), many_communicators();
     disconnection(0), disconnection(1);
+    an_empty_message_needs_no_datatype(), a_graph_may_have_no_process_for_a_neighbour();
     an_operations_error_goes_to_its_communicator(), guided_splits_and_the_names_of_nothing();
     for (intptr_t value = 1; value <= 2; value++) {
         int key;

@@ -64,6 +64,12 @@ impl From<limpid::pml::Rank> for Rank {
     }
 }
 
+impl From<Option<limpid::pml::Rank>> for Rank {
+    fn from(rank: Option<limpid::pml::Rank>) -> Self {
+        rank.map_or(Self::NULL, Self::from)
+    }
+}
+
 /// A negative rank becomes one that no communicator has.
 impl From<Rank> for limpid::pml::Rank {
     #[inline(always)]

@@ -72,14 +72,14 @@ pub fn send(
     mode: Mode,
     buf: SendBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     dest: Rank,
     tag: Tag,
     comm: &Comm,
 ) -> Result {
     buf.with(
         count,
-        datatype,
+        datatype.of(count, "datatype")?,
         #[inline(always)]
         move |buffer| {
             let Some(outgoing) = outgoing(mode, dest, tag, comm)? else { return Ok(()) };
@@ -93,7 +93,7 @@ pub fn isend(
     mode: Mode,
     buf: SendBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     dest: Rank,
     tag: Tag,
     comm: &Comm,
@@ -101,7 +101,7 @@ pub fn isend(
 ) -> Result {
     buf.with(
         count,
-        datatype,
+        datatype.of(count, "datatype")?,
         #[inline(always)]
         move |buffer| {
             request.set(start_send(&comm.process, outgoing(mode, dest, tag, comm)?, &buffer)?.into())
@@ -113,14 +113,14 @@ pub fn send_init(
     mode: Mode,
     buf: SendBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     dest: Rank,
     tag: Tag,
     comm: &Comm,
     request: Out<Handle<Request>>,
 ) -> Result {
     let (process, buffer, outgoing) =
-        (process()?, buf.buffer(count, datatype)?, outgoing(mode, dest, tag, comm)?);
+        (process()?, buf.buffer(count, datatype.of(count, "datatype")?)?, outgoing(mode, dest, tag, comm)?);
     request.set(comm.persistent(Arc::new(move || start_send(process, outgoing, &buffer)))?.into())
 }
 
@@ -129,7 +129,7 @@ pub fn recv(
     caller: Caller,
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     source: Rank,
     tag: Tag,
     comm: &Comm,
@@ -137,7 +137,7 @@ pub fn recv(
 ) -> Result {
     buf.with(
         count,
-        datatype,
+        datatype.of(count, "datatype")?,
         #[inline(always)]
         move |buffer| {
             let Some(pattern) = pattern(source, tag, comm)? else {
@@ -152,7 +152,7 @@ pub fn recv(
 pub fn irecv(
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     source: Rank,
     tag: Tag,
     comm: &Comm,
@@ -160,7 +160,7 @@ pub fn irecv(
 ) -> Result {
     buf.with(
         count,
-        datatype,
+        datatype.of(count, "datatype")?,
         #[inline(always)]
         move |buffer| request.set(start_receive(&comm.process, pattern(source, tag, comm)?, buffer)?.into()),
     )
@@ -169,13 +169,14 @@ pub fn irecv(
 pub fn recv_init(
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     source: Rank,
     tag: Tag,
     comm: &Comm,
     request: Out<Handle<Request>>,
 ) -> Result {
-    let (process, buffer, pattern) = (process()?, buf.buffer(count, datatype)?, pattern(source, tag, comm)?);
+    let (process, buffer, pattern) =
+        (process()?, buf.buffer(count, datatype.of(count, "datatype")?)?, pattern(source, tag, comm)?);
     request.set(comm.persistent(Arc::new(move || start_receive(process, pattern, buffer.clone())))?.into())
 }
 
@@ -184,18 +185,21 @@ pub fn sendrecv(
     caller: Caller,
     sendbuf: SendBuffer,
     sendcount: Count,
-    sendtype: &Datatype,
+    sendtype: Handle<Datatype>,
     dest: Rank,
     sendtag: Tag,
     recvbuf: RecvBuffer,
     recvcount: Count,
-    recvtype: &Datatype,
+    recvtype: Handle<Datatype>,
     source: Rank,
     recvtag: Tag,
     comm: &Comm,
     status: StatusOut,
 ) -> Result {
-    let (from, into) = (sendbuf.buffer(sendcount, sendtype)?, recvbuf.buffer(recvcount, recvtype)?);
+    let (from, into) = (
+        sendbuf.buffer(sendcount, sendtype.of(sendcount, "sendtype")?)?,
+        recvbuf.buffer(recvcount, recvtype.of(recvcount, "recvtype")?)?,
+    );
     Exchange::new(dest, sendtag, source, recvtag, comm)?.run(caller, &from, into, status)
 }
 
@@ -203,7 +207,7 @@ pub fn sendrecv_replace(
     caller: Caller,
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     dest: Rank,
     sendtag: Tag,
     source: Rank,
@@ -211,7 +215,7 @@ pub fn sendrecv_replace(
     comm: &Comm,
     status: StatusOut,
 ) -> Result {
-    let into = buf.buffer(count, datatype)?;
+    let into = buf.buffer(count, datatype.of(count, "datatype")?)?;
     let (_kept, from) = copy_of(&into);
     Exchange::new(dest, sendtag, source, recvtag, comm)?.run(caller, &from, into, status)
 }
@@ -219,25 +223,28 @@ pub fn sendrecv_replace(
 pub fn isendrecv(
     sendbuf: SendBuffer,
     sendcount: Count,
-    sendtype: &Datatype,
+    sendtype: Handle<Datatype>,
     dest: Rank,
     sendtag: Tag,
     recvbuf: RecvBuffer,
     recvcount: Count,
-    recvtype: &Datatype,
+    recvtype: Handle<Datatype>,
     source: Rank,
     recvtag: Tag,
     comm: &Comm,
     request: Out<Handle<Request>>,
 ) -> Result {
-    let (from, into) = (sendbuf.buffer(sendcount, sendtype)?, recvbuf.buffer(recvcount, recvtype)?);
+    let (from, into) = (
+        sendbuf.buffer(sendcount, sendtype.of(sendcount, "sendtype")?)?,
+        recvbuf.buffer(recvcount, recvtype.of(recvcount, "recvtype")?)?,
+    );
     request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(comm, (Vec::new(), from), into)?)
 }
 
 pub fn isendrecv_replace(
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     dest: Rank,
     sendtag: Tag,
     source: Rank,
@@ -245,7 +252,7 @@ pub fn isendrecv_replace(
     comm: &Comm,
     request: Out<Handle<Request>>,
 ) -> Result {
-    let into = buf.buffer(count, datatype)?;
+    let into = buf.buffer(count, datatype.of(count, "datatype")?)?;
     request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(comm, copy_of(&into), into)?)
 }
 

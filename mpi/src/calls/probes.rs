@@ -85,20 +85,20 @@ pub fn mrecv(
     caller: Caller,
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     message: InOut<Handle<Message>>,
     status: StatusOut,
 ) -> Result {
-    let request = receive_claimed(buf.buffer(count, datatype)?, message)?;
+    let request = receive_claimed(buf.buffer(count, datatype.of(count, "datatype")?)?, message)?;
     report(process()?.wait_for(caller.name(), request)?, status)
 }
 
 pub fn imrecv(
     buf: RecvBuffer,
     count: Count,
-    datatype: &Datatype,
+    datatype: Handle<Datatype>,
     message: InOut<Handle<Message>>,
     request: Out<Handle<Request>>,
 ) -> Result {
-    request.set(receive_claimed(buf.buffer(count, datatype)?, message)?.into())
+    request.set(receive_claimed(buf.buffer(count, datatype.of(count, "datatype")?)?, message)?.into())
 }

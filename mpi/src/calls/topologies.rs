@@ -90,8 +90,8 @@ pub fn cart_shift(
     rank_dest: Out<Rank>,
 ) -> Result {
     let [source, dest] = comm.cartesian()?.shift(direction as usize, disp).blame("direction")?;
-    rank_source.set(source.map_or(Rank::NULL, Rank::from))?;
-    rank_dest.set(dest.map_or(Rank::NULL, Rank::from))
+    rank_source.set(source.into())?;
+    rank_dest.set(dest.into())
 }
 
 fn graph(nnodes: u32, index: Array<u32>, edges: Array<Rank>) -> Result<(Vec<u32>, Vec<pml::Rank>)> {
@@ -174,6 +174,8 @@ pub fn dist_graph_create_adjacent(
     let is_weighted = !sourceweights.is_unweighted();
     let (from, to) =
         (weighted(sources, sourceweights, indegree)?, weighted(destinations, destweights, outdegree)?);
+    let or_nobody = |(rank, weight)| (Some(rank).filter(|&rank| Rank::from(rank) != Rank::NULL), weight);
+    let [from, to] = [from, to].map(|ends| Vec::from_iter(ends.into_iter().map(or_nobody)));
     let making = comm_old.create_adjacent_graph(&from, &to, is_weighted);
     comm_dist_graph.set(create(caller, comm_old, making).blame(ENDS)?)
 }
@@ -222,14 +224,14 @@ pub fn dist_graph_neighbors(
     destinations: ArrayOut<Rank>,
     destweights: WeightsOut,
 ) -> Result {
-    let graph = comm.distributed_graph()?;
-    sources.write(maxindegree as usize, graph.incoming.iter().map(|edge| edge.source.into()))?;
-    destinations.write(maxoutdegree as usize, graph.outgoing.iter().map(|edge| edge.destination.into()))?;
-    for (weights, room, edges) in
-        [(sourceweights, maxindegree, &graph.incoming), (destweights, maxoutdegree, &graph.outgoing)]
-    {
+    let (graph, neighbours) = (comm.distributed_graph()?, comm.neighbours()?);
+    for (room, ranks, weights, found, weighing) in [
+        (maxindegree, sources, sourceweights, &neighbours.sources, &graph.incoming),
+        (maxoutdegree, destinations, destweights, &neighbours.destinations, &graph.outgoing),
+    ] {
+        ranks.write(room as usize, found.iter().copied().map(Rank::from))?;
         if graph.is_weighted && !weights.is_unweighted() {
-            weights.write(room as usize, edges.iter().map(|edge| edge.weight))?;
+            weights.write(room as usize, weighing.iter().copied())?;
         }
     }
     Ok(())

@@ -115,6 +115,18 @@ impl Datatype {
     }
 }
 
+impl Handle<Datatype> {
+    /// The type of a message's `count` elements. As in MPICH, the null handle will do for none.
+    #[inline(always)]
+    pub fn of(self, count: usize, name: &'static str) -> Result<&'static Datatype> {
+        match self.find() {
+            Some(datatype) => Ok(datatype),
+            None if count == 0 && self == Self::NULL => Ok(&PREDEFINED[place(constant::BYTE.mpich)]),
+            None => self.object(name),
+        }
+    }
+}
+
 fn parameters(datatype: &inner::Datatype) -> Option<(u8, Option<u32>, Option<u32>)> {
     match *datatype.constructor()? {
         Constructor::F90Real { precision, range } => Some((0, precision, range)),

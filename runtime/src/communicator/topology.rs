@@ -31,11 +31,11 @@ pub struct Graph {
     pub edges: Box<[Rank]>,
 }
 
-/// The edges that meet this rank.
+/// The weights of the edges that meet this rank, in the order of its [`Neighbours`].
 #[derive(Debug)]
 pub struct DistributedGraph {
-    pub incoming: Box<[Edge]>,
-    pub outgoing: Box<[Edge]>,
+    pub incoming: Box<[u32]>,
+    pub outgoing: Box<[u32]>,
     pub is_weighted: bool,
 }
 
@@ -167,33 +167,24 @@ impl Communicator {
         let mut own = self.circle().route(given, |end| end[0]).await?;
         own.sort_unstable_by_key(|&[_, side, _, giver, order, _]| (side, giver, order));
         let list = |side| -> Vec<_> {
-            own.iter().filter(|end| end[1] == side).map(|end| (Rank(end[2]), end[5])).collect()
+            own.iter().filter(|end| end[1] == side).map(|end| (Some(Rank(end[2])), end[5])).collect()
         };
         self.create_adjacent_graph(&list(0), &list(1), is_weighted).await
     }
 
-    /// Each rank gives its own neighbours, with the weights of their edges.
+    /// Each rank gives its own neighbours, with the weights of their edges. `None` is no process, as beyond a grid.
     pub async fn create_adjacent_graph(
         &self,
-        sources: &[(Rank, u32)],
-        destinations: &[(Rank, u32)],
+        sources: &[(Option<Rank>, u32)],
+        destinations: &[(Option<Rank>, u32)],
         is_weighted: bool,
     ) -> Result<Arc<Self>> {
         self.ensure_intra()?;
-        ensure_below(self.size(), sources.iter().chain(destinations).map(|end| end.0))?;
-        let graph = DistributedGraph {
-            incoming: sources
-                .iter()
-                .map(|&(source, weight)| Edge { source, destination: self.rank, weight })
-                .collect(),
-            outgoing: destinations
-                .iter()
-                .map(|&(destination, weight)| Edge { source: self.rank, destination, weight })
-                .collect(),
-            is_weighted,
-        };
-        let ranks = |ends: &[(Rank, u32)]| ends.iter().map(|end| Some(end.0)).collect();
-        let neighbours = Neighbours { sources: ranks(sources), destinations: ranks(destinations) };
+        ensure_below(self.size(), sources.iter().chain(destinations).filter_map(|end| end.0))?;
+        let [(sources, incoming), (destinations, outgoing)] = [sources, destinations]
+            .map(|ends| (ends.iter().map(|end| end.0).collect(), ends.iter().map(|end| end.1).collect()));
+        let (graph, neighbours) =
+            (DistributedGraph { incoming, outgoing, is_weighted }, Neighbours { sources, destinations });
         Ok(self.coloured(0).await?.with(Topology::DistributedGraph(graph, neighbours)))
     }
 

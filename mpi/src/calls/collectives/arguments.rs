@@ -22,16 +22,17 @@ impl End {
     }
 
     #[inline(always)]
-    fn count(self, count: Stride) -> Result<usize> {
+    fn elements(self, count: Stride, datatype: Handle<Datatype>) -> Result<(usize, &'static Datatype)> {
         if count < 0 {
             return fail!(ERR_COUNT, "{} is {count}, but cannot be negative", self.1);
         }
-        Ok(count as usize)
+        Ok((count as usize, datatype.of(count as usize, self.2)?))
     }
 
     #[inline(always)]
     pub fn buffer(self, count: Stride, datatype: Handle<Datatype>) -> Result<Buffer> {
-        self.0.buffer(self.count(count)?, datatype.object(self.2)?)
+        let (count, datatype) = self.elements(count, datatype)?;
+        self.0.buffer(count, datatype)
     }
 
     /// `None` for `MPI_IN_PLACE`, if that is allowed.
@@ -46,7 +47,7 @@ impl End {
 
     #[inline(always)]
     pub fn regular(self, blocks: usize, count: Stride, datatype: Handle<Datatype>) -> Result<Blocks> {
-        let (count, datatype) = (self.count(count)?, datatype.object(self.2)?);
+        let (count, datatype) = self.elements(count, datatype)?;
         self.0.buffer(count.saturating_mul(blocks), datatype)?;
         // SAFETY: the caller of the MPI function vouches for this memory, and the size was checked.
         Ok(unsafe { Blocks::regular(self.0.address, count, &datatype.inner) })
