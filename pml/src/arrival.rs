@@ -57,6 +57,9 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
         Handler::Own(|state, fragment @ Fragment { from, rail, probe, bytes, .. }| {
             let (start, mut payload) =
                 wire::split::<Start>(bytes).filter(|(start, _)| start.is_possible())?;
+            if state.on_synchronous(from, &start, payload, probe) {
+                return Some(());
+            }
             let mut exposure = None;
             if start.flags & wire::EXPOSED != 0 {
                 let (key, rest) = wire::split::<RemoteKey>(payload)?;
@@ -105,7 +108,9 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
     (
         wire::FIN,
         Handler::Own(|state, Fragment { probe, bytes, .. }| {
-            wire::split(bytes).map(|(send, _)| state.on_fin(send, probe))
+            let (sends, []) = bytes.as_chunks::<{ size_of::<Handle>() }>() else { return None };
+            sends.iter().for_each(|&send| state.on_fin(bytemuck::cast(send), probe));
+            Some(())
         }),
     ),
     (

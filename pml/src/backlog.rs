@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use crate::bundle::Bundle;
 use crate::endpoint::{Control, Endpoint};
 use crate::fallback::{Attempt, Lane, Size};
+use crate::pool::Handle;
 use crate::rail::Rail;
 use crate::wire::{self, Ack, Span};
 use crate::{Pml, State};
@@ -33,10 +34,9 @@ impl Pml {
     fn try_drain(&mut self, peer: Peer, moved: &mut bool) -> Result<(), Fault> {
         self.state.endpoints.get(peer).route.ensure(&mut self.rails, peer)?;
         while let Some(&control) = self.state.endpoints.get(peer).backlog.control.front() {
-            if !self.send_control(peer, control)? {
-                break;
-            }
-            self.state.endpoints.get(peer).backlog.control.pop_front();
+            let Some(sent) = self.send_control(peer, control)? else { break };
+            let waiting = &mut self.state.endpoints.get(peer).backlog.control;
+            (0..sent).for_each(|_| _ = waiting.pop_front());
             if let Control::Landed { send, .. } = control {
                 self.state.sends[send].transfers -= 1;
                 self.state.settle_send(send);
@@ -91,9 +91,10 @@ impl Pml {
         self.state.settle_send(index);
     }
 
-    fn send_control(&mut self, peer: Peer, control: Control) -> Result<bool, Fault> {
+    /// Sends the first control message that waits, and says how many have left with it.
+    fn send_control(&mut self, peer: Peer, control: Control) -> Result<Option<usize>, Fault> {
         let mut bytes = SmallVec::<u8, RESERVED_SIZE>::new();
-        let mut only = None;
+        let (mut only, mut count) = (None, 1);
         let mut add = |kind: Kind, header: &[u8]| {
             bytes.extend(header);
             kind
@@ -112,7 +113,14 @@ impl Pml {
                 let receive = self.state.sends[send].receive;
                 add(wire::LANDED, bytemuck::bytes_of(&Span { receive, bytes: bytes as u64 }))
             }
-            Control::Fin { send } => add(wire::FIN, bytemuck::bytes_of(&send)),
+            Control::Fin { .. } => {
+                let waiting = self.state.endpoints.get(peer).backlog.control.iter();
+                let sends = waiting
+                    .map_while(|next| if let Control::Fin { send } = next { Some(send) } else { None });
+                let sends = sends.take(RESERVED_SIZE / size_of::<Handle>());
+                count = sends.map(|send| add(wire::FIN, bytemuck::bytes_of(send))).count();
+                wire::FIN
+            }
             Control::Cancelled { send } => add(wire::CANCELLED, bytemuck::bytes_of(&send)),
             Control::Credit(credit) => add(wire::CREDIT, bytemuck::bytes_of(&(credit as u64))),
         };
@@ -135,6 +143,6 @@ impl Pml {
         } else {
             attempt.park(&self.rails, peer, attempt.blocker(), clock);
         }
-        Ok(is_sent)
+        Ok(is_sent.then_some(count))
     }
 }

@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use limpid_btl::Peer;
-use limpid_telemetry::PmlProbe;
+use limpid_telemetry::{MessageId, PmlProbe, Rendezvous, Side};
 
 use crate::endpoint::Control;
 use crate::pool::Handle;
-use crate::{Arrival, Settings, State};
+use crate::wire::Sequence;
+use crate::{Arrival, Settings, State, Tag};
 
 /// What keeping a message costs beyond its payload.
 pub const OVERHEAD: usize = 192;
@@ -111,6 +112,23 @@ impl Flow {
             regained: 0,
             probe,
         }
+    }
+
+    /// One side's span of the message that has this sender, receiver and number.
+    #[inline(always)]
+    pub fn rendezvous(
+        &self,
+        side: Side,
+        (from, to, sequence): (Peer, Peer, Sequence),
+        tag: Tag,
+        len: usize,
+    ) -> Rendezvous {
+        self.probe.rendezvous(
+            side,
+            MessageId { from: from.0, to: to.0, sequence: sequence.0 },
+            tag.0 as i32,
+            len,
+        )
     }
 
     /// No sender is ever held back or owed credit.

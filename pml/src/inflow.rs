@@ -2,7 +2,7 @@
 
 use limpid_btl::copy::UNCACHED;
 use limpid_btl::{Fault, Peer, RemoteKey};
-use limpid_telemetry::{MessageId, RailProbe, Side};
+use limpid_telemetry::{RailProbe, Side};
 
 use crate::datatype::Buffer;
 use crate::endpoint::Control;
@@ -108,8 +108,8 @@ impl State {
             // A message that came whole before its match has ended already.
             inflow.is_incoming = receive.phase == Phase::Moving;
             self.incoming.add(if inflow.is_incoming { len } else { 0 });
-            let id = MessageId { from: peer.0, to: self.me.0, sequence: inflow.sequence.0 };
-            inflow.span = self.flow.probe.rendezvous(Side::Receive, id, envelope.tag.0 as i32, len);
+            inflow.span =
+                self.flow.rendezvous(Side::Receive, (peer, self.me, inflow.sequence), envelope.tag, len);
             if inflow.flags & wire::LENT == 0 {
                 self.ask_for(index);
             }

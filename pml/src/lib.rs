@@ -32,6 +32,7 @@ mod replies;
 mod request;
 mod send;
 mod shortcut;
+mod synchronous;
 mod wire;
 
 use std::collections::VecDeque;

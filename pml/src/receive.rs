@@ -173,6 +173,13 @@ impl State {
             return false;
         };
         let is_satisfied = self.awaited == RequestId::receive(index) || self.posted.len() == 0;
+        self.fill_posted(index, arrival, payload);
+        is_satisfied
+    }
+
+    /// Ends a receive that has just left the queue.
+    #[inline(always)]
+    pub(crate) fn fill_posted(&mut self, index: u32, arrival: Arrival, payload: &[u8]) {
         let receive = &mut self.receives.pool[index];
         (receive.arrival, receive.phase) = (arrival, Phase::Done);
         fill(&receive.buffer, payload);
@@ -180,7 +187,6 @@ impl State {
             self.marked_match(index);
         }
         self.passed_through(arrival.peer, payload.len());
-        is_satisfied
     }
 
     /// As [`on_eager`](Self::on_eager), for as long as each message of a run is short and for the oldest receive. The

@@ -2,11 +2,12 @@
 
 use limpid_btl::copy::{hand_over, short_or};
 use limpid_btl::{Fault, Peer, Purpose, RESERVED_SIZE, Refusal, Tag as Kind};
-use limpid_telemetry::{MessageId, Side};
+use limpid_telemetry::Side;
 
 use crate::datatype::Buffer;
 use crate::endpoint::Endpoint;
 use crate::fallback::{Lane, Size};
+use crate::flow::Flow;
 use crate::part::{Head, Part};
 use crate::rail::Rail;
 use crate::request::{Cargo, Phase, Send};
@@ -56,7 +57,8 @@ impl Pml {
 
     #[inline(never)]
     fn send_by_rail(&mut self, outgoing: Outgoing, buffer: Buffer) -> Result<Option<RequestId>, Error> {
-        if outgoing.mode.is_plain() && self.send_inline::<false>(&outgoing, &buffer) {
+        let needs_no_copy = outgoing.mode == Mode::Buffered && buffer.len() <= self.state.buffer_room();
+        if (outgoing.mode.is_plain() || needs_no_copy) && self.send_inline::<false>(&outgoing, &buffer) {
             return Ok(None);
         }
         match self.state.protocol {
@@ -74,6 +76,11 @@ impl Pml {
         let Outgoing { peer, envelope, element, mode, is_unattended } = outgoing;
         if peer == self.state.me && self.take_shortcut(&outgoing, &buffer) {
             return Ok(None);
+        }
+        if mode == Mode::Synchronous
+            && let Some(request) = self.send_synchronous(&outgoing, &buffer)
+        {
+            return Ok(Some(request));
         }
         let sent = if mode.is_plain() { self.send_pieces(&outgoing, &buffer) } else { 0 };
         if sent > 0 {
@@ -282,12 +289,9 @@ impl Pml {
         if is_first {
             endpoint.account.spend(send.unasked);
             probe.message_sent();
-            send.awaits_ack = flags & wire::WANTS_ACK != 0;
             send.lacks_credit = flags & wire::HELD != 0;
-            if send.awaits_ack {
-                endpoint.unanswered += 1;
-                let id = MessageId { from: me.0, to: peer.0, sequence: sequence.0 };
-                send.span = flow.probe.rendezvous(Side::Send, id, send.envelope.tag.0 as i32, len);
+            if flags & wire::WANTS_ACK != 0 {
+                send.await_ack(endpoint, flow, (*me, sequence));
             }
             if send.lacks_credit {
                 flow.probe.send_held();
@@ -327,6 +331,20 @@ impl Send {
     /// Whether all has left that keeps its place in the pair's order.
     pub(crate) fn has_left_line(&self) -> bool {
         self.phase == Phase::Moving && self.sent >= self.unasked
+    }
+
+    /// Its envelope has left this rank with that number.
+    #[inline(always)]
+    pub(crate) fn await_ack(
+        &mut self,
+        endpoint: &mut Endpoint,
+        flow: &Flow,
+        (me, sequence): (Peer, Sequence),
+    ) {
+        self.awaits_ack = true;
+        endpoint.unanswered += 1;
+        self.span =
+            flow.rendezvous(Side::Send, (me, self.peer, sequence), self.envelope.tag, self.buffer.len());
     }
 
     fn own(&mut self, bytes: Vec<u8>) {

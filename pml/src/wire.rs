@@ -24,7 +24,7 @@ pub const ACK: Kind = Kind::new(Framework::Pml, 4);
 pub const DATA: Kind = Kind::new(Framework::Pml, 5);
 /// [`Span`] with the number of bytes that a put has placed.
 pub const LANDED: Kind = Kind::new(Framework::Pml, 6);
-/// The [`Handle`] of a send whose exposed buffer is no longer needed.
+/// The [`Handle`]s of sends whose receives have all their bytes.
 pub const FIN: Kind = Kind::new(Framework::Pml, 7);
 /// The [`Handle`] of a send that was cancelled before it matched.
 pub const CANCELLED: Kind = Kind::new(Framework::Pml, 8);

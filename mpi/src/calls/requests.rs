@@ -37,6 +37,9 @@ fn conclude(
     status: StatusOut,
     await_it: &dyn Fn(),
 ) -> Conclusion {
+    if let Some(ending) = handle.plain().and_then(|request| process.finish_message(request)) {
+        return (Handle::NULL, report(ending, status));
+    }
     if let Some(ending) = handle.plain().and_then(|request| process.finish_plain_start(request)) {
         return (handle, report(ending, status));
     }
@@ -187,10 +190,13 @@ fn each(requests: &Requests, first: usize) -> impl Iterator<Item = inner::Reques
 /// As [`each`], for the calls that ignore inactive requests. A bad handle counts as ended, so that it is reported.
 #[inline(always)]
 fn active(process: &Process, requests: &Requests) -> impl Iterator<Item = (usize, inner::Request)> + Clone {
-    (0..requests.len()).filter_map(|index| {
-        let handle = requests.get(index).ok().filter(|&handle| handle != Handle::NULL)?;
-        Some((index, process.active(handle.inner(ARRAY).unwrap_or(inner::Request::DONE))?))
-    })
+    (0..requests.len()).filter_map(
+        #[inline(always)]
+        |index| {
+            let handle = requests.get(index).ok().filter(|&handle| handle != Handle::NULL)?;
+            Some((index, process.active(handle.inner(ARRAY).unwrap_or(inner::Request::DONE))?))
+        },
+    )
 }
 
 #[inline(always)]

@@ -238,7 +238,9 @@ impl Communicator {
         is_exclusive: bool,
     ) -> Result<()> {
         self.now(call, turn, |board, team| {
-            self.process.block_on(call, Crew::new(*team, Some(board)).scan(reduction, is_exclusive))
+            if !to_end(board.scan::<true>(reduction, is_exclusive)) {
+                self.process.block_on(call, team.scan(reduction, is_exclusive));
+            }
         })
     }
 

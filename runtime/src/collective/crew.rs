@@ -109,7 +109,7 @@ impl<'a> Crew<'a> {
 
     pub async fn scan(&mut self, reduction: Reduction<'_>, is_exclusive: bool) {
         if let Some(board) = &mut self.board
-            && board.scan(reduction, is_exclusive).await
+            && board.scan::<false>(reduction, is_exclusive).await
         {
             return;
         }

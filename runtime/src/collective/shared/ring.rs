@@ -81,11 +81,11 @@ impl Board {
             self.post(step, 1);
             for phase in 1..size - 1 {
                 let owner = behind(phase + 1);
-                self.hear(behind(1), step, phase).await;
+                self.hear::<false>(behind(1), step, phase).await;
                 slot(owner).combine(kernel, slot(owner), input.part(part(owner)));
                 self.post(step, phase + 1);
             }
-            self.hear(behind(1), step, size - 1).await;
+            self.hear::<false>(behind(1), step, size - 1).await;
             let own = match audience {
                 Audience::Shares => output.part(within(&window, output.len())),
                 _ if audience.gets_all(me) => output.part(part(me)),
@@ -94,7 +94,7 @@ impl Board {
             complete(kernel, slot(me), input.part(part(me)), own, stores);
             self.post(step, size);
             for owner in self.others().filter(|_| audience.gets_all(me)) {
-                self.hear(owner, step, size).await;
+                self.hear::<false>(owner, step, size).await;
                 // The ranks start at different results, so each has one to itself and can take its lines over.
                 stores.take_over(slot(owner), &output.buffer(), part(owner).start);
             }
@@ -119,10 +119,10 @@ impl Board {
         while let Some(window) = windows.next() {
             let (own, next) = (part_of(&places[me], &window), theirs(windows.peek()));
             self.post(step, phase);
-            self.hear(other, step, phase).await;
+            self.hear::<false>(other, step, phase).await;
             complete(kernel, slot(me, &own), input.part(own.clone()), output.part(own), Stores::Cached);
             self.post(step, phase + 1);
-            self.hear(other, step, phase + 1).await;
+            self.hear::<false>(other, step, phase + 1).await;
             relay(input.part(next.clone()), self.slot(step, me, other, step.stride), output.part(away));
             (away, phase) = (next, phase + 2);
         }

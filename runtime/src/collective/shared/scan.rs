@@ -10,7 +10,7 @@ use crate::reduction::Kernel;
 impl Board {
     /// Says whether that was all. Of a long scan it only compares the calls: by message, each rank combines far fewer
     /// operands.
-    pub async fn scan(
+    pub async fn scan<const BLOCKS: bool>(
         &mut self,
         Reduction { input, output, kernel }: Reduction<'_>,
         is_exclusive: bool,
@@ -20,13 +20,13 @@ impl Board {
         let len = if is_short { input.len() } else { 0 };
         let step = self.step(Layout::Onward, self.size(), len, len);
         if me + 1 < self.size() {
-            self.room_for::<false>(step).await;
+            self.room_for::<BLOCKS>(step).await;
             self.slot_of(step, me, len).hand_over(&input.buffer(), 0);
             self.post(step, 1);
             self.claim_next_cell(len);
         }
         for place in 0..me {
-            self.hear(place, step, 1).await;
+            self.hear::<BLOCKS>(place, step, 1).await;
         }
         let own = (!is_exclusive).then_some(input);
         if is_short && let Some(total) = self.extend_back((step, kernel), own, (me, self.size()), output) {

@@ -95,8 +95,8 @@ impl Board {
 
     /// Waits for a rank to post in `step`, and makes sure that it is in the same collective.
     #[inline(always)]
-    pub(super) async fn hear(&self, place: usize, step: Step, phases: usize) {
-        self.posted::<false>(place, step.number, phases).await;
+    pub(super) async fn hear<const BLOCKS: bool>(&self, place: usize, step: Step, phases: usize) {
+        self.posted::<BLOCKS>(place, step.number, phases).await;
         self.compare(place, Purpose(self.note(place, step.number)));
     }
 
