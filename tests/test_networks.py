@@ -135,6 +135,7 @@ def test_a_bridge_address_that_both_hosts_have_is_passed_over(hosts, program):
     metrics = hosts.run(2, program, "exchange").metrics
     metrics.assert_carried(1e5, rail="eth0")
     assert metrics.total(SENT, rail="docker0") == metrics.total("limpid_btl_strangers_total") == 0
+    assert hosts.run(2, program, "stream", 4 << 20).metrics.total("limpid_btl_zero_copy_bytes_total") > 0
 
 
 @pytest.mark.parametrize("verdict", ["reject", "drop"])

@@ -64,8 +64,9 @@ pub struct Pipeline {
     pub min_rdma_pipeline_size: usize,
     /// This much of a message is sent before the rest is put.
     pub rdma_pipeline_send_length: usize,
-    /// The size of one put.
+    /// The size of one put, and of one to a peer that other rails lead to as well.
     pub rdma_pipeline_frag_size: usize,
+    pub stripe_size: usize,
 }
 
 /// What a fragment is wanted for.

@@ -209,6 +209,7 @@ fn random_attributes(random: &mut SmallRng, rail: usize) -> Attributes {
             min_rdma_pipeline_size: random.random_range(0..3000),
             rdma_pipeline_send_length: random.random_range(0..3000),
             rdma_pipeline_frag_size: random.random_range(500..3000),
+            stripe_size: 1000,
         },
     }
 }

@@ -41,6 +41,7 @@ impl Pml {
             *send;
         let (len, mut carried) = (buffer.len(), 0);
         let part = Part { buffer, sent, allowed: len, overlaps: true };
+        let is_striped = endpoints.get(peer).route.rails.len() > 1;
         let offer = |rail: &mut Rail, _, size: Size| {
             let pipeline = rail.attributes.pipeline;
             let key = keys.iter().find(|key| rail.module.accepts(peer, key));
@@ -50,6 +51,7 @@ impl Pml {
                 return Some(part.send(rail, peer, Head::Data(receive), size).map(|bytes| carried = bytes));
             };
             carried = match key {
+                Some(_) if is_striped => (len - sent).min(pipeline.stripe_size),
                 Some(_) => (len - sent).min(pipeline.rdma_pipeline_frag_size),
                 None => part.chunk(rail, size, size_of::<Span>()),
             };

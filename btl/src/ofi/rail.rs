@@ -148,6 +148,7 @@ impl Rail {
 fn attributes(offer: &Offer, settings: &Settings) -> Attributes {
     let max_send_size =
         settings.max_send_size.max(settings.eager_limit).min(offer.longest_message - ENVELOPE);
+    let longest_put = settings.rdma_pipeline_frag_size.min(offer.longest_message);
     Attributes {
         btl: NAME,
         rail: offer.domain.clone(),
@@ -165,7 +166,8 @@ fn attributes(offer: &Offer, settings: &Settings) -> Attributes {
         pipeline: Pipeline {
             min_rdma_pipeline_size: settings.min_rdma_pipeline_size,
             rdma_pipeline_send_length: settings.rdma_pipeline_send_length,
-            rdma_pipeline_frag_size: settings.rdma_pipeline_frag_size.min(offer.longest_message),
+            rdma_pipeline_frag_size: longest_put,
+            stripe_size: longest_put,
         },
     }
 }

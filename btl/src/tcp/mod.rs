@@ -178,10 +178,9 @@ impl Shared {
         let settings = &self.settings;
         let bandwidth = self.interface(rail).speed().unwrap_or(125_000_000);
         let max_send_size = settings.max_send_size.max(settings.eager_limit);
-        let rdma_pipeline_frag_size = match settings.rdma_pipeline_frag_size {
-            0 if self.is_striped(rail) => STRIPE,
-            0 => UNSTRIPED_PUT,
-            size => size,
+        let (rdma_pipeline_frag_size, stripe_size) = match settings.rdma_pipeline_frag_size {
+            0 => (UNSTRIPED_PUT, STRIPE),
+            size => (size, size),
         };
         Attributes {
             btl: NAME,
@@ -197,6 +196,7 @@ impl Shared {
                 min_rdma_pipeline_size: max_send_size,
                 rdma_pipeline_send_length: 0,
                 rdma_pipeline_frag_size,
+                stripe_size,
             },
         }
     }
