@@ -3,6 +3,7 @@
 //! It is a deterministic state machine. It makes no system call, starts no thread and is handed its clock,
 //! so a simulated BTL can drive it.
 
+mod active;
 mod arrival;
 mod attended;
 mod backlog;

@@ -13,7 +13,7 @@ use crate::wire::{self, Match, Start};
 use crate::{Outgoing, Pml, RequestId, State};
 
 impl Pml {
-    /// Sends the message if it is short and can leave now. Failing that, it has done nothing.
+    /// Sends the message if it is short and can leave now.
     #[inline(never)]
     pub(crate) fn send_synchronous(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Option<RequestId> {
         let (State { endpoints, sends, flow, me, .. }, peer, len) =

@@ -1,16 +1,18 @@
 //! Ordering, flow control and pooling, each in a scenario of its own.
 
+mod sides;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use limpid_btl::node::{Node, Offer};
 use limpid_btl::parameter::Values;
 use limpid_btl::simulation::Network;
-use limpid_btl::{Attributes, COMPONENTS, Framework, Job, Module, Peer, Purpose, Refusal, Sink};
+use limpid_btl::{Attributes, COMPONENTS, Framework, Module, Peer, Purpose, Refusal, Sink};
 use limpid_pml::datatype::{Buffer, Datatype};
 use limpid_pml::*;
-use limpid_telemetry::Recorder;
+use sides::*;
 
 struct Counting;
 
@@ -32,84 +34,6 @@ unsafe impl GlobalAlloc for Counting {
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-
-struct Side {
-    pml: Pml,
-    recorder: Recorder,
-    me: u32,
-}
-
-impl Side {
-    fn new(job: Job, modules: Vec<Box<dyn Module>>, values: &Values, network: &Network) -> Self {
-        let settings = Settings::read(Settings::PREFIX, values);
-        let pml = Pml::new((job.me, job.size()), modules, &settings, &job.recorder, network.clock());
-        Self { pml, recorder: job.recorder, me: job.me.0 }
-    }
-
-    fn send(&mut self, to: u32, tag: u32, bytes: &[u8]) -> Option<RequestId> {
-        let envelope = Envelope { context: Context(0), source: Rank(self.me), tag: Tag(tag) };
-        let outgoing =
-            Outgoing { peer: Peer(to), envelope, element: 0, mode: Mode::Standard, is_unattended: true };
-        // SAFETY: each test keeps its memory until its requests have ended.
-        self.pml.send(&outgoing, &unsafe { Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()) }).unwrap()
-    }
-
-    fn receive(&mut self, tag: Tag, bytes: &mut [u8]) -> RequestId {
-        let pattern = Envelope { context: Context(0), source: Rank::ANY, tag };
-        // SAFETY: as above.
-        self.pml.receive(pattern, unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) }).unwrap()
-    }
-
-    fn total(&self, metric: &str) -> u64 {
-        self.recorder.total(metric, &[])
-    }
-}
-
-/// Bytes that depend on their places, and on `number`.
-fn pattern(number: usize, len: usize) -> Vec<u8> {
-    (0..len).map(|at| ((number + at) % 251) as u8).collect()
-}
-
-fn simulated(values: &Values) -> (Network, Vec<Side>) {
-    let (network, hosts) = Network::steady(2, 64);
-    let sides = hosts.into_iter().map(|(job, modules)| Side::new(job, modules, values, &network)).collect();
-    (network, sides)
-}
-
-/// Ranks joined by the real `sm` BTL.
-fn shared(size: u32, values: &Values) -> Vec<Side> {
-    let (network, hosts) = Network::steady(size, 1);
-    let offer = |_| Offer::new(limpid_btl::sm::arena_share(values, size as usize)).unwrap();
-    let offers: Vec<_> = (0..size).map(offer).collect();
-    let card = offers[0].card().to_vec();
-    let side = |((job, _), offer): ((Job, _), Offer)| {
-        let node = Node::join(offer, &card, (0..size).map(Peer).collect()).unwrap();
-        let job = Job { node: Some(Arc::new(node)), recorder: Recorder::private(size), ..job };
-        let sm = COMPONENTS.iter().find(|component| component.name == "sm").unwrap();
-        let modules = (sm.open)(values, &job, true).unwrap().unwrap().modules;
-        Side::new(job, modules, values, &network)
-    };
-    hosts.into_iter().zip(offers).map(side).collect()
-}
-
-/// Every rank polls, as if waiting, until `is_done`.
-fn until(sides: &mut [Side], mut is_done: impl FnMut(&mut [Side]) -> bool) {
-    for _ in 0..10_000_000 {
-        if is_done(sides) {
-            return;
-        }
-        for side in &mut *sides {
-            if !side.pml.progress() {
-                side.pml.stalled(&|_| false).unwrap();
-            }
-        }
-    }
-    panic!("no end in sight");
-}
-
-fn finish(sides: &mut [Side], rank: usize, request: Option<RequestId>) {
-    until(sides, |sides| request.is_none_or(|request| sides[rank].pml.finish(request).is_some()));
-}
 
 #[test]
 fn waiting_for_a_late_sender_does_not_raise_the_budget_for_a_flooding_one() {
@@ -309,7 +233,7 @@ fn messages_to_oneself_take_no_fragment_once_their_receives_are_posted() {
     let (job, _) = hosts.remove(0);
     let own = COMPONENTS.iter().find(|component| component.name == "self").unwrap();
     let modules = (own.open)(&values, &job, true).unwrap().unwrap().modules;
-    let mut sides = [Side::new(job, modules, &values, &network)];
+    let mut sides = [Side::new(job, modules, &values, network.clock())];
     let mut fragments = Vec::new();
     for byte in 0..10 {
         let (message, mut got) = (vec![byte; 5000], vec![0; 5000]);
@@ -338,6 +262,45 @@ fn a_long_message_behind_an_unanswered_one_leaves_no_bytes_to_store() {
         assert_eq!(sides[1].total("limpid_pml_unexpected_messages"), u64::from(tag == 0));
         assert!(sides[1].total("limpid_pml_unexpected_bytes") < 1000);
     }
+}
+
+#[test]
+fn short_synchronous_sends_end_at_their_matches_and_share_an_answer() {
+    let mut sides = shared(2, &Values::default());
+    let (message, mut rooms) = (pattern(1, 8), [[0; 8]; 11]);
+    let [posted @ .., late] = &mut rooms;
+    let receives = posted.each_mut().map(|room| sides[1].receive(Tag(0), room));
+    let sends = [0; 10].map(|tag| sides[0].send_in(Mode::Synchronous, 1, tag, &message));
+    let unmatched = sides[0].send_in(Mode::Synchronous, 1, 1, &message).unwrap();
+    sends.into_iter().for_each(|send| finish(&mut sides, 0, send));
+    assert!(receives.iter().all(|&receive| sides[1].pml.finish(receive).is_some()));
+    assert_eq!(sides[1].total("limpid_fragment_allocations_total"), 1);
+    assert!(!sides[0].pml.has_ended(unmatched));
+    sides[1].receive(Tag(1), late);
+    finish(&mut sides, 0, Some(unmatched));
+    assert!(rooms.iter().all(|room| *room == *message));
+    assert_eq!(sides[1].total("limpid_btl_received_bytes_total"), 88);
+}
+
+#[test]
+fn a_receiver_whose_copies_are_slow_declines_loans() {
+    const LEN: usize = 300 << 10;
+    let slow = |_: &Network| -> Clock {
+        let readings = Cell::new(0);
+        Box::new(move || Duration::from_millis(readings.replace(readings.get() + 1)))
+    };
+    let mut sides = shared_by(slow, 2, &Values::default());
+    // SAFETY: the block is that long, and is never freed.
+    let message = unsafe { std::slice::from_raw_parts_mut(limpid_btl::heap::allocate(LEN).unwrap(), LEN) };
+    for number in 0..12 {
+        let mut room = vec![0; LEN];
+        message.copy_from_slice(&pattern(number, LEN));
+        let (receive, send) = (sides[1].receive(Tag(0), &mut room), sides[0].send(1, 0, message));
+        finish(&mut sides, 1, Some(receive));
+        finish(&mut sides, 0, send);
+        assert_eq!(room, message);
+    }
+    assert_eq!(sides[1].total("limpid_pml_declined_loans_total"), 4);
 }
 
 #[test]
@@ -423,7 +386,7 @@ fn a_listening_btl_hears_each_registration_and_an_unknown_tag_is_counted() {
     let (network, mut hosts) = Network::steady(1, 4);
     let ((job, mut modules), heard) = (hosts.remove(0), Arc::default());
     let listener = Box::new(Listener(modules.remove(0), Arc::clone(&heard)));
-    let mut sides = [Side::new(job, vec![listener], &Values::default(), &network)];
+    let mut sides = [Side::new(job, vec![listener], &Values::default(), network.clock())];
     assert!(sides[0].pml.register(known, Box::new(|_, _, _| ())).is_ok());
     assert!(sides[0].pml.register(known, Box::new(|_, _, _| ())).is_err());
     let heard = heard.lock().unwrap().clone();

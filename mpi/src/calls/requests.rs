@@ -37,7 +37,9 @@ fn conclude(
     status: StatusOut,
     await_it: &dyn Fn(),
 ) -> Conclusion {
-    if let Some(ending) = handle.plain().and_then(|request| process.finish_message(request)) {
+    let message =
+        handle.plain().filter(|&request| request == inner::Request::DONE || request.message().is_some());
+    if let Some(Ok(ending)) = message.and_then(|request| process.finish(request)) {
         return (Handle::NULL, report(ending, status));
     }
     if let Some(ending) = handle.plain().and_then(|request| process.finish_plain_start(request)) {

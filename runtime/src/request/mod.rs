@@ -142,15 +142,6 @@ impl Process {
         request.finish_plain(|id| self.pml().finish_received(id))
     }
 
-    /// As [`finish_plain`](Self::finish_plain), for any send or receive that has ended.
-    #[inline(always)]
-    pub fn finish_message(&self, request: Request) -> Option<Status> {
-        if request == Request::DONE {
-            return Some(Status::Empty);
-        }
-        self.pml().finish(request.message()?).map(Status::from)
-    }
-
     /// As [`finish_plain`](Self::finish_plain), for several requests. It holds the PML until it is dropped.
     #[inline(always)]
     pub fn plain_finisher(&self) -> impl FnMut(Request) -> Option<Status> {
