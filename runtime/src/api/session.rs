@@ -51,28 +51,26 @@ fn run_with<T, E: From<Error>>(
     let session: &'static Session = Box::leak(Box::new(Session {
         process: member.process.clone(),
         has_left: AtomicBool::new(false),
+        has_orphans: AtomicBool::new(false),
         orphans: Mutex::default(),
     }));
     let world = Communicator::new(session, member.world.clone());
     let value = session.guarded(|_| body(&world))?;
     session.has_left.store(true, Relaxed);
     session.guarded(|_| member.leave("limpid::run"))?;
+    session.reap();
     Ok(value)
 }
 
 pub(super) struct Session {
     pub process: Arc<Process>,
     has_left: AtomicBool,
-    orphans: Mutex<Orphans>,
+    has_orphans: AtomicBool,
+    orphans: Mutex<VecDeque<Orphan>>,
 }
 
-/// Requests that were dropped while in progress, with the buffers that they still use.
-#[derive(Default)]
-struct Orphans {
-    held: VecDeque<(Request, Box<dyn Send>)>,
-    /// Twice as many as the last sweep left, so that sweeping takes constant time for each.
-    sweep_at: usize,
-}
+/// A request that was dropped while in progress, with the buffer that it still uses.
+type Orphan = (Request, Box<dyn Send>);
 
 impl Session {
     /// Runs one call of the interface.
@@ -80,6 +78,9 @@ impl Session {
     pub fn call<T>(&self, call: impl FnOnce(&Process) -> Result<T>) -> Result<T> {
         if self.has_left.load(Relaxed) {
             return Err(Error::Request("this rank has left its job: limpid::run has returned"));
+        }
+        if self.has_orphans.load(Relaxed) {
+            self.reap();
         }
         self.guarded(call)
     }
@@ -107,12 +108,24 @@ impl Session {
             let _ = self.call(|process| process.cancel(request));
         }
         let _ = self.call(|process| Ok(process.progress()));
-        let mut orphans = lock(&self.orphans);
-        orphans.held.push_back((request, buffer));
-        while orphans.held.pop_front_if(|(request, _)| self.process.finish(*request).is_some()).is_some() {}
-        if orphans.held.len() >= orphans.sweep_at {
-            orphans.held.retain(|(request, _)| self.process.finish(*request).is_none());
-            orphans.sweep_at = 2 * orphans.held.len();
+        self.change_orphans(|orphans| orphans.push_back((request, buffer)));
+        self.reap();
+    }
+
+    /// Frees the first orphans for as long as they have ended. The next goes to the back, so each has its turn.
+    #[cold]
+    fn reap(&self) {
+        while let Some(orphan) = self.change_orphans(VecDeque::pop_front) {
+            if self.process.finish(orphan.0).is_none() {
+                return self.change_orphans(|orphans| orphans.push_back(orphan));
+            }
         }
+    }
+
+    fn change_orphans<T>(&self, change: impl FnOnce(&mut VecDeque<Orphan>) -> T) -> T {
+        let mut orphans = lock(&self.orphans);
+        let result = change(&mut orphans);
+        self.has_orphans.store(!orphans.is_empty(), Relaxed);
+        result
     }
 }
