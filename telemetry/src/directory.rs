@@ -16,6 +16,9 @@ use crate::layout::{SEED, hash, now};
 
 /// How long a job's pages outlast its last rank.
 pub const LINGER: Duration = Duration::from_secs(300);
+/// The least that a page outlasts its rank, where there are very many. It is also the time between two sweeps, since
+/// one at every start would slow a run of short jobs.
+pub const SHORTEST_STAY: Duration = Duration::from_secs(20);
 /// How long a reader waits for a sweep that is replacing pages, whose process may have been stopped.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A file whose time is that of the last sweep.
@@ -100,7 +103,7 @@ impl Directory {
     }
 
     /// The time since a regular file of the owner's was changed.
-    fn age(&self, name: impl rustix::path::Arg) -> Option<Duration> {
+    pub fn age(&self, name: impl rustix::path::Arg) -> Option<Duration> {
         let status = rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
         let regular = FileType::from_raw_mode(status.st_mode).is_file() && status.st_uid == self.owner;
         let changed = Duration::new(u64::try_from(status.st_mtime).ok()?, status.st_mtime_nsec as u32);
@@ -118,13 +121,13 @@ impl Directory {
         Ok((file, status.len()))
     }
 
-    pub fn remove(&self, name: &CString) {
+    pub fn remove(&self, name: impl rustix::path::Arg) {
         let _ = rustix::fs::unlinkat(&self.handle, name, AtFlags::empty());
     }
 
-    /// Says whether this process is to sweep: the directory is its user's, and none has within `interval`.
-    pub fn claim_sweep(&self, interval: Duration) -> bool {
-        if self.owner != geteuid().as_raw() || self.age(STAMP).is_some_and(|age| age < interval) {
+    /// Says whether this process is to sweep: the directory is its user's, and none has lately.
+    pub fn claim_sweep(&self) -> bool {
+        if self.owner != geteuid().as_raw() || self.age(STAMP).is_some_and(|age| age < SHORTEST_STAY) {
             return false;
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -152,9 +155,9 @@ impl Directory {
 
     /// A new page's file, locked.
     pub fn create(&self, process: &Process) -> io::Result<File> {
-        let name = format!("{}{}-{}-{:x}", prefix(&process.job), process.rank, process.pid, process.started);
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::openat(&self.handle, name, flags, Mode::RUSR | Mode::WUSR)?);
+        let file =
+            File::from(rustix::fs::openat(&self.handle, name_of(process), flags, Mode::RUSR | Mode::WUSR)?);
         file.try_lock()?;
         Ok(file)
     }
@@ -167,6 +170,10 @@ pub(crate) fn is_locked(file: &File) -> bool {
 
 fn path(root: &Path, owner: u32) -> PathBuf {
     root.join(format!("limpid-{owner}"))
+}
+
+pub(crate) fn name_of(process: &Process) -> String {
+    format!("{}{}-{}-{:x}", prefix(&process.job), process.rank, process.pid, process.started)
 }
 
 /// How the names of a job's pages start. A job's own name may be any text.

@@ -32,7 +32,7 @@ impl Exposition {
     }
 
     /// The jobs that `reader` finds, and the `limpid_node_` series. These miss a job unless
-    /// [`Exposition::text`] is called within [`LINGER`](crate::directory::LINGER) of its end.
+    /// [`Exposition::text`] is called within [`SHORTEST_STAY`](crate::directory::SHORTEST_STAY) of its end.
     pub fn of_node(mut reader: Reader, detail: Detail) -> Exposition {
         let lifetime = Some(Lifetime::new(&reader.read().snapshots));
         Exposition { detail, source: Source { reader, lifetime }.into() }

@@ -49,7 +49,7 @@ impl Recorder {
 
     /// A recorder that only this process can read, for rank 0 of `size`.
     pub fn private(size: u32) -> Recorder {
-        Recorder::new(None, &Process { size, ..Process::default() })
+        Recorder::new(None, &Process { size, pid: std::process::id(), ..Process::default() })
     }
 
     fn new(file: Option<std::fs::File>, process: &Process) -> Recorder {

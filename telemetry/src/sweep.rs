@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::os::unix::fs::FileExt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rustix::fs::OFlags;
 
-use crate::directory::{Directory, LINGER, Listed, is_locked};
+use crate::directory::{Directory, LINGER, Listed, SHORTEST_STAY, is_locked, name_of};
 use crate::layout::{FOUND_DEAD, STATE};
 use crate::reader::read_page;
 use crate::summary::Summary;
 
-/// Looking through the directory at every start would slow a run of short jobs.
-const INTERVAL: Duration = Duration::from_secs(20);
 /// Beyond this many pages, the oldest jobs that have ended go before their time.
 const CROWD: usize = 8192;
 /// So many of a job's pages stay as they are.
@@ -22,14 +20,14 @@ const NEWEST: usize = 2048;
 impl Directory {
     /// Does nothing if that was seen to lately.
     pub fn sweep(&self) {
-        if !self.claim_sweep(INTERVAL) {
+        if !self.claim_sweep() {
             return;
         }
         let mut jobs = self.jobs(None);
         jobs.sort_by_key(|job| job.age());
         let mut pages = 0;
         for job in jobs {
-            let due = job.age() >= LINGER || pages > CROWD && job.age() >= INTERVAL;
+            let due = job.age() >= LINGER || pages > CROWD && job.age() >= SHORTEST_STAY;
             pages += job.pages.len();
             if due && job.pages.iter().filter(|page| self.is_wanted(&page.name)).count() == 0 {
                 job.pages.iter().for_each(|page| self.remove(&page.name));
@@ -54,7 +52,9 @@ impl Directory {
     /// next sweep finds it among the early ones.
     fn sum_up(&self, pages: &[Listed]) {
         let mut ranks = BTreeMap::<_, (Summary, Vec<_>)>::new();
-        for page in pages.iter().filter(|page| page.age >= INTERVAL && !self.is_wanted(&page.name)) {
+        // A page that has been found dead since it was listed is new again.
+        let has_stayed = |name| self.age(name).is_some_and(|age| age >= SHORTEST_STAY);
+        for page in pages.iter().filter(|page| !self.is_wanted(&page.name) && has_stayed(&page.name)) {
             let Ok(snapshot) = read_page(self, &page.name, &mut { u64::MAX }) else { continue };
             let first = || (Summary::new(&snapshot.process), Vec::new());
             let (summary, pages) = ranks.entry(snapshot.process.rank).or_insert_with(first);
@@ -67,6 +67,8 @@ impl Directory {
             {
                 let _ = file.set_modified(SystemTime::now() - pages[0].age);
                 pages.iter().for_each(|page| self.remove(&page.name));
+            } else {
+                self.remove(name_of(&summary.process));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use limpid_telemetry::directory::LINGER;
+use limpid_telemetry::directory::SHORTEST_STAY;
 use limpid_telemetry::{Detail, Exposition, Reader};
 
 pub const PORT: &str = "9747";
@@ -24,7 +24,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     crate::warn(format_args!("metrics at http://{address}/metrics"));
     loop {
         // The node's counters must see each job before its pages expire, even while nothing scrapes.
-        std::thread::sleep(LINGER / 20);
+        std::thread::sleep(SHORTEST_STAY * 3 / 4);
         exposition.text();
     }
 }
