@@ -180,7 +180,7 @@ impl Constructor {
                 same_count(lengths.len(), displacements.len())?;
                 same_count(members.len(), displacements.len())?;
                 let contents = lengths.iter().copied().zip(members.iter().map(Datatype::typemap));
-                Piece::of_blocks(contents, displacements, 1)?.padded()?
+                Piece::structure(contents, displacements)?
             }
             Self::Subarray { axes, order, old } => array::subarray(axes, *order, old)?,
             Self::Darray { ranks, rank, axes, order, old } => {

@@ -72,6 +72,8 @@ pub(super) struct Typemap {
 struct Marked {
     lower: bool,
     upper: bool,
+    /// Some were by `MPI_LB` or `MPI_UB`, and not by resizing.
+    by_marker: bool,
 }
 
 impl Typemap {
@@ -93,7 +95,11 @@ impl Typemap {
             primitives: if which.members().is_some() { 2 } else { size.min(1) },
             external_size: which.external_size(),
             depth: 0,
-            marked: Marked { lower: which == Predefined::Lb, upper: which == Predefined::Ub },
+            marked: Marked {
+                lower: which == Predefined::Lb,
+                upper: which == Predefined::Ub,
+                by_marker: matches!(which, Predefined::Lb | Predefined::Ub),
+            },
             alignment,
         }
     }
@@ -122,7 +128,7 @@ impl Typemap {
     ) -> Result<Piece> {
         let is_marked = self.marked.lower || self.marked.upper;
         if is_marked || !self.plan.is_dense() || self.plan.size == 0 {
-            return Piece::of_blocks(lengths.zip(std::iter::repeat(self)), displacements, unit);
+            return Piece::join(place(lengths.zip(std::iter::repeat(self)), displacements, unit));
         }
         // Programs may list thousands of blocks at every step. Each is one run here, which spares it a piece of its own.
         let (mut data, mut count, mut lower, mut upper) = (Sequence::default(), 0, i128::MAX, i128::MIN);
@@ -136,6 +142,16 @@ impl Typemap {
         let bounds = if count == 0 { Bounds::default() } else { Bounds::checked(lower, upper)? };
         Ok(Piece { data: data.finish(), bounds, true_bounds: bounds, ..self.block(count)? })
     }
+}
+
+/// Blocks of these lengths and types, at displacements of so many `unit`s.
+fn place<'a>(
+    contents: impl Iterator<Item = (usize, &'a Typemap)>,
+    displacements: &[isize],
+    unit: isize,
+) -> impl Iterator<Item = Result<Piece>> {
+    let blocks = contents.zip(displacements).filter(|((length, _), _)| *length > 0);
+    blocks.map(move |((length, old), &at)| old.block(length)?.shifted(scaled(at, unit)?))
 }
 
 /// A type map under construction.
@@ -185,11 +201,11 @@ impl Piece {
 
     pub fn resized(self, lower: isize, extent: isize) -> Result<Self> {
         let bounds = Bounds { lower: 0, upper: extent }.shifted(lower)?;
-        Ok(Self { bounds, marked: Marked { lower: true, upper: true }, ..self })
+        Ok(Self { bounds, marked: Marked { lower: true, upper: true, by_marker: false }, ..self })
     }
 
     /// Rounds the extent up as a C compiler does a structure's, unless the upper bound is explicit.
-    pub fn padded(self) -> Result<Self> {
+    fn padded(self) -> Result<Self> {
         if self.marked.upper || self.data.size == 0 {
             return Ok(self);
         }
@@ -198,14 +214,24 @@ impl Piece {
         Ok(Self { bounds, ..self })
     }
 
-    /// Blocks of these lengths and types, at displacements of so many `unit`s.
-    pub fn of_blocks<'a>(
-        contents: impl Iterator<Item = (usize, &'a Typemap)>,
+    /// The standard lets a resized member's bounds stand for the whole. Where that would leave other members outside,
+    /// programs mean MPICH's rule, under which all count.
+    pub fn structure<'a>(
+        contents: impl Iterator<Item = (usize, &'a Typemap)> + Clone,
         displacements: &[isize],
-        unit: isize,
     ) -> Result<Self> {
-        let blocks = contents.zip(displacements).filter(|((length, _), _)| *length > 0);
-        Self::join(blocks.map(|((length, old), &at)| old.block(length)?.shifted(scaled(at, unit)?)))
+        let members = || place(contents.clone(), displacements, 1);
+        let whole = Self::join(members())?;
+        let is_outside = |Self { data, marked, bounds, .. }: Self| {
+            data.size > 0
+                && !marked.upper
+                && (bounds.lower < whole.bounds.lower || bounds.upper > whole.bounds.upper)
+        };
+        if whole.marked.upper && !whole.marked.by_marker && members().flatten().any(is_outside) {
+            return Self::join(members().map(|member| Ok(Self { marked: Marked::default(), ..member? })))?
+                .padded();
+        }
+        whole.padded()
     }
 
     pub fn join(pieces: impl Iterator<Item = Result<Self>>) -> Result<Self> {
@@ -237,6 +263,7 @@ impl Piece {
         )?;
         self.marked.lower |= next.marked.lower;
         self.marked.upper |= next.marked.upper;
+        self.marked.by_marker |= next.marked.by_marker;
         if next.data.size == 0 {
             return Ok(());
         }

@@ -143,6 +143,23 @@ fn markers_set_the_bounds_and_are_no_elements() {
 }
 
 #[test]
+fn a_resized_member_bounds_its_structure_unless_another_lies_outside() {
+    let extent = |resized_to| {
+        structure(&[
+            (
+                Datatype::new(Constructor::Resized { lower: 0, extent: resized_to, old: Datatype::INT })
+                    .unwrap(),
+                0,
+            ),
+            (Datatype::DOUBLE, 8),
+            (Datatype::BYTE, 16),
+        ])
+        .extent()
+    };
+    assert_eq!([4, 17, 40].map(extent), [24, 17, 40]);
+}
+
+#[test]
 fn huge_types_are_built_at_once_and_larger_ones_refused() {
     let huge = Datatype::DOUBLE_INT.vector(1 << 28, 3, 5).unwrap().vector(1 << 20, 1, 2).unwrap();
     assert_eq!((huge.size(), huge.primitives_in(huge.size() - 4)), (36 << 48, Some((6 << 48) - 1)));

@@ -89,9 +89,21 @@ impl Model {
             }
             F90Real { .. } | F90Complex { .. } | F90Integer { .. } => unreachable!(),
         };
-        let mut model = Self::default();
+        let (mut model, mut members) = (Self::default(), Vec::new());
         for ((length, displacement), old) in blocks.into_iter().zip(olds.iter().cycle()) {
             model.append(old, length, displacement);
+            let mut member = Self::default();
+            member.append(old, length, displacement);
+            members.extend(Some(member).filter(|member| !member.entries.is_empty()));
+        }
+        let Bounds { lower, upper } = model.bounds();
+        let is_outside = |member: &Self| {
+            member.marks.is_empty() && (member.bounds().lower < lower || member.bounds().upper > upper)
+        };
+        if matches!(constructor, Struct { .. }) && members.iter().any(is_outside) {
+            model.marks.clear();
+            model.implied =
+                members.iter().map(Self::bounds).map(|bounds| (bounds.lower, bounds.upper)).collect();
         }
         if let Some(marks) = resized {
             model.marks = vec![marks];
