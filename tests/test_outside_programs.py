@@ -22,6 +22,12 @@ def test_netpipe_with_the_smallest_limits(limpid):
     outside.netpipe(limpid, 512 << 10, params=SMALLEST_LIMITS)
 
 
+def test_mpichs_cxx_bindings_load_and_refuse_only_callbacks(limpid):
+    program = limpid.compile("bindings.cpp", compiler="/usr/bin/mpicxx.mpich")
+    limpid.run(3, program, env={"LD_BIND_NOW": 1}).metrics.assert_carried()
+    assert "MPII_Op_set_cxx is not supported" in limpid.run(3, program, "operation", check=False).stderr
+
+
 @RANKS
 @pytest.mark.parametrize("problem", ["melt", "pppm"])
 def test_lammps_gives_mpichs_answer(limpid, ranks, problem):

@@ -11,6 +11,7 @@ mod argument;
 mod calls;
 mod code;
 mod constant;
+mod cxx;
 mod error;
 mod object;
 mod other_mpi;
