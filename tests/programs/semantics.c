@@ -212,8 +212,9 @@ static void an_empty_message_needs_no_datatype(void) {
     MPI_Status status;
     MPI_Irecv(NULL, 0, MPI_DATATYPE_NULL, previous, MPI_ANY_TAG, WORLD, &request);
     MPI_Send(NULL, 0, MPI_DATATYPE_NULL, next, 7, WORLD);
-    MPI_Wait(&request, &status);
-    CHECK(status.MPI_TAG == 7);
+    status.MPI_ERROR = -1;
+    MPI_Waitall(1, &request, &status);
+    CHECK(status.MPI_TAG == 7 && status.MPI_ERROR == MPI_SUCCESS);
     MPI_Bcast(NULL, 0, MPI_DATATYPE_NULL, 0, WORLD);
     MPI_Allgather(NULL, 0, MPI_DATATYPE_NULL, NULL, 0, MPI_DATATYPE_NULL, WORLD);
 }
@@ -227,6 +228,16 @@ static void a_graph_may_have_no_process_for_a_neighbour(void) {
     for (int i = 0; i < 2; i++)
         CHECK(from[i] == ends[i] && to[i] == ends[i] && got[i] == (ends[i] == MPI_PROC_NULL ? -7 : ends[i]));
     MPI_Comm_free(&line);
+}
+
+static int free_key(MPI_Comm comm, int key, void *value, void *state) { return MPI_Comm_free_keyval(&key); }
+
+static void a_key_lasts_while_it_is_attached(void) {
+    MPI_Comm copies[2];
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_key, &key, NULL);
+    for (int i = 0; i < 2; i++) MPI_Comm_dup(WORLD, &copies[i]), MPI_Comm_set_attr(copies[i], key, NULL);
+    for (int i = 0; i < 2; i++) CHECK(MPI_Comm_free(&copies[i]) == MPI_SUCCESS);
 }
 
 static intptr_t deleted;
@@ -246,7 +257,7 @@ int main(void) {
     next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
     empty_statuses(), early_frees(), a_users_operation_sees_a_datatype_that_was_freed();
     absolute_addresses_and_partial_elements(), truncation(), overlapping_duplicates(), many_communicators();
-    disconnection(0), disconnection(1);
+    disconnection(0), disconnection(1), a_key_lasts_while_it_is_attached();
     an_empty_message_needs_no_datatype(), a_graph_may_have_no_process_for_a_neighbour();
     an_operations_error_goes_to_its_communicator(), guided_splits_and_the_names_of_nothing();
     for (intptr_t value = 1; value <= 2; value++) {

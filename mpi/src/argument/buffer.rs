@@ -78,7 +78,7 @@ impl Address {
 
     pub fn check(self, offset: isize, count: usize, datatype: &Datatype) -> Result {
         let name = self.name;
-        if !datatype.is_committed() {
+        if count > 0 && !datatype.is_committed() {
             return fail!(ERR_TYPE, "the datatype of {name} is not committed; call MPI_Type_commit");
         }
         let Ok(bytes) = datatype.inner.packed_size(count) else {

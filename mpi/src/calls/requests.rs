@@ -215,7 +215,12 @@ pub fn waitall(
             process.wait_for_first(caller.name(), each(&requests, index));
         }
     };
-    finish_each(caller, process, &requests, (requests.len(), identity), array_of_statuses, await_it)
+    finish_each(caller, process, &requests, (requests.len(), identity), array_of_statuses, await_it)?;
+    // The standard does not ask for this, but programs built for MPICH check it.
+    if !array_of_statuses.is_ignored() {
+        (0..requests.len()).for_each(|place| array_of_statuses.at(place).set_error(0));
+    }
+    Ok(())
 }
 
 pub fn testall(

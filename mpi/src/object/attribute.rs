@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::transmute;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use limpid::telemetry::lock;
 
@@ -24,8 +24,16 @@ struct Keyval {
     is_old: bool,
 }
 
-/// A key that has been freed lives on in the attributes that have it.
-static KEYVALS: Mutex<BTreeMap<i32, Arc<Keyval>>> = Mutex::new(BTreeMap::new());
+impl Drop for Keyval {
+    fn drop(&mut self) {
+        lock(&KEYVALS).remove(&self.number);
+    }
+}
+
+/// The user's hold on a key until it is freed. It then lives on for as long as attributes have it.
+type Holds = (Option<Arc<Keyval>>, Weak<Keyval>);
+
+static KEYVALS: Mutex<BTreeMap<i32, Holds>> = Mutex::new(BTreeMap::new());
 /// Above the predefined keys of the standard ABI, and far below MPICH's.
 static NEXT_KEYVAL: AtomicI32 = AtomicI32::new(0x1000);
 
@@ -120,19 +128,22 @@ pub fn create_keyval<K: Object, const IS_OLD: bool>(
     let number = NEXT_KEYVAL.fetch_add(1, Ordering::Relaxed);
     let created =
         Keyval { number, kind: K::NULL.mpich, copy, delete, state, binding: caller.binding, is_old: IS_OLD };
-    lock(&KEYVALS).insert(number, Arc::new(created));
+    let created = Arc::new(created);
+    lock(&KEYVALS).insert(number, (Some(created.clone()), Arc::downgrade(&created)));
     keyval.set(Constant::plain(number))
 }
 
 pub fn free_keyval<K: Object>(caller: Caller, keyval: InOut<i32>) -> Result {
-    let number = known::<K>(keyval.get()?)?.number;
-    lock(&KEYVALS).remove(&number);
+    // This outlasts the lock, which dropping the last hold takes again.
+    let freed = known::<K>(keyval.get()?)?;
+    lock(&KEYVALS).entry(freed.number).and_modify(|holds| holds.0 = None);
     keyval.set(KEYVAL_INVALID.of(caller))
 }
 
 fn known<K: Object>(number: i32) -> Result<Arc<Keyval>> {
-    match lock(&KEYVALS).get(&number) {
-        Some(keyval) if keyval.kind == K::NULL.mpich => Ok(keyval.clone()),
+    let keyval = lock(&KEYVALS).get(&number).and_then(|holds| holds.1.upgrade());
+    match keyval {
+        Some(keyval) if keyval.kind == K::NULL.mpich => Ok(keyval),
         Some(_) => fail!(ERR_KEYVAL, "keyval {number} is for another kind of object"),
         None => fail!(ERR_KEYVAL, "keyval is {number}, which is predefined, freed or was never made"),
     }
