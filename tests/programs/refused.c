@@ -38,9 +38,9 @@ static void messages(void) {
     REFUSED(REQUEST, "request", MPI_Grequest_complete(request));
     MPI_Send(data + 1, 2, MPI_INT, rank, 0, WORLD);
     REFUSED(TRUNCATE, "count", MPI_Wait(&request, MPI_STATUS_IGNORE));
-    REFUSED(REQUEST, "request", MPI_Wait(&stale, MPI_STATUS_IGNORE));
     REFUSED(REQUEST, "request", MPI_Request_get_status(stale, &n, MPI_STATUS_IGNORE));
     REFUSED(REQUEST, "request", MPI_Cancel(&stale));
+    REFUSED(REQUEST, "request", MPI_Wait(&stale, MPI_STATUS_IGNORE));
     REFUSED(REQUEST, "request", MPI_Request_free(&request));
     REFUSED(REQUEST, "request", MPI_Cancel(&request));
     MPI_Request junk[] = {MPI_REQUEST_NULL, (MPI_Request)0x7654321};
