@@ -14,6 +14,12 @@ use super::plan::{Node, Plan, Run, Shape};
 const TILED_RUNS: usize = 16;
 /// The memory that a tile spans, which must stay in the first-level cache.
 const TILE_BYTES: usize = 4096;
+/// Runs that span so much memory, with so short a stride, are copied in lanes, each of which the processor fetches ahead.
+const LANED_SPAN: usize = 192 << 10;
+const LANED_STRIDE: usize = 96;
+const LANES: usize = 4;
+/// The runs that a lane copies at a time.
+const TURN: usize = 8;
 /// Fewer elements than this do not repay setting up vectors.
 #[cfg(target_arch = "x86_64")]
 const SHUFFLED_ELEMENTS: usize = 32;
@@ -115,6 +121,29 @@ unsafe fn strided<D: Direction>(
     }
 }
 
+/// As [`strided`], for runs that are packed side by side. Returns how many it has copied, from the first on.
+#[inline(never)]
+unsafe fn in_lanes<D: Direction>(
+    memory: *mut u8,
+    stride: isize,
+    packed: *mut u8,
+    length: usize,
+    count: usize,
+) -> usize {
+    // An odd number of turns keeps the lanes from competing for the same sets of the cache.
+    let lane = ((count / LANES / TURN - 1) | 1) * TURN;
+    // SAFETY: the module's contract; every lane ends before `count`.
+    unsafe {
+        by_length!(length, copy => for turn in (0..lane).step_by(TURN) {
+            for first in (0..LANES).map(|index| index * lane + turn) {
+                let (memory, packed) = (memory.wrapping_offset(stride * first as isize), packed.add(length * first));
+                (0..TURN).for_each(|run| copy(memory.wrapping_offset(stride * run as isize), packed.add(length * run), length));
+            }
+        })
+    }
+    LANES * lane
+}
+
 /// Copies `count` whole elements.
 unsafe fn whole<D: Direction>(plan: &Plan, memory: *mut u8, packed: *mut u8, count: usize) {
     #[cfg(target_arch = "x86_64")]
@@ -138,14 +167,11 @@ unsafe fn by_runs<D: Direction>(plan: &Plan, memory: *mut u8, packed: *mut u8, c
     // SAFETY: the module's contract; each body's packed bytes follow the last one's.
     unsafe {
         if body.is_run() {
-            return strided::<D>(
-                memory.wrapping_offset(body.offset),
-                stride,
-                packed,
-                body.size,
-                body.size,
-                count,
-            );
+            let (run_at, size) = (|index| at(index).wrapping_offset(body.offset), body.size);
+            let is_long =
+                stride.unsigned_abs() <= LANED_STRIDE && stride.unsigned_abs() * count >= LANED_SPAN;
+            let done = if is_long { in_lanes::<D>(run_at(0), stride, packed, size, count) } else { 0 };
+            return strided::<D>(run_at(done), stride, packed.add(done * size), size, size, count - done);
         }
         let tile = TILE_BYTES / stride.unsigned_abs().clamp(1, 128);
         if count >= 4 && body.size <= 512 && body.runs().is_some_and(|runs| runs <= TILED_RUNS) {

@@ -110,6 +110,7 @@ fn check_vector(count: usize, length: usize, stride: isize, shift: usize) {
 fn long_vectors_are_copied_exactly_at_every_alignment() {
     for (length, stride) in [(8, 32), (4, 16), (12, 64), (8, -32)] {
         (0..64).for_each(|shift| check_vector(1200, length, stride, shift));
+        (13_000..13_040).for_each(|count| check_vector(count, length, stride, 1));
     }
 }
 
