@@ -65,7 +65,9 @@ bench: setup
 	$(MAKE) install PREFIX="$(TARGET)/bench-prefix" DESTDIR=
 	$(CARGO) build --locked --release --example speed
 	$(bench)/compare.py "$(TARGET)/bench-prefix" benchmarks/cases.txt
-	$(bench)/compare.py "$(TARGET)/bench-prefix" benchmarks/interfaces.txt
+	$(bench)/compare.py "$(TARGET)/bench-prefix" benchmarks/interfaces.txt --rounds 1
+	$(bench)/compare.py "$(TARGET)/bench-prefix" benchmarks/interfaces.txt --rounds 5 --only lammps
+	$(bench)/recording_cost.py "$(TARGET)/bench-prefix"
 	for suite in MPI1 NBC RMA; do $(bench)/sweep.py "$(TARGET)/bench-prefix" --suite $$suite $(SWEEP) || exit; done
 
 lint: setup

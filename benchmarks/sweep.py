@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--smallest", type=int, default=1, help="in bytes")
     parser.add_argument("--largest", type=int, default=64 << 20, help="in bytes")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--repeats", type=int, default=200, help="of each size, up to 8 MiB in all")
+    parser.add_argument("--repeats", type=int, default=100, help="of each size, up to 8 MiB in all")
     parser.add_argument("--peers", nargs="+", help="by default Intel MPI, and MPICH if each rank has a core")
     arguments = parser.parse_args()
     isolate()

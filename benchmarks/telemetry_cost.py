@@ -14,8 +14,8 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+from libraries import HERE, TARGET
+
 WITH, WITHOUT = (TARGET / "telemetry-cost" / name for name in ["with", "without"])
 MOST_INSTRUCTIONS = 12
 
@@ -28,11 +28,11 @@ def build(prefix: Path, profile: str) -> None:
     """Makes two copies of an installation, each with a library built from this tree."""
     cargo = ["cargo", "build", f"--profile={profile}", "-p", "limpid-mpi", "-p", "limpid-telemetry"]
     for copy, features in [(WITH, ""), (WITHOUT, "limpid-telemetry/compiled-out")]:
-        subprocess.run([*cargo, f"--features={features}"], cwd=ROOT, check=True)
+        subprocess.run([*cargo, f"--features={features}"], cwd=HERE.parent, check=True)
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(prefix, copy, symlinks=True)
         shutil.copy(TARGET / profile / "libmpi.so", copy / "lib/libmpi.so.12")
-        output(copy / "bin/mpicc", "-O2", "-o", copy / "short", ROOT / "benchmarks/short_messages.c")
+        output(copy / "bin/mpicc", "-O2", "-o", copy / "short", HERE / "short_messages.c")
 
 
 def instructions(copy: Path, batch: int) -> float:
