@@ -5,7 +5,7 @@ use limpid::pml::datatype::Buffer;
 use super::{Argument, Caller};
 use crate::constant::*;
 use crate::error::{Result, fail, out_of_line};
-use crate::object::Datatype;
+use crate::object::{Datatype, Handle};
 
 #[derive(Clone, Copy)]
 pub struct Address {
@@ -49,6 +49,12 @@ impl Address {
     #[inline(always)]
     pub fn buffer(self, count: usize, datatype: &Datatype) -> Result<Buffer> {
         self.plain(count, datatype).map_or_else(|| self.buffer_at(0, count, datatype), Ok)
+    }
+
+    /// As [`buffer`](Self::buffer), for a message, whose datatype is the argument `name`. See [`Handle::of`].
+    #[inline(always)]
+    pub fn message(self, count: usize, datatype: Handle<Datatype>, name: &'static str) -> Result<Buffer> {
+        self.buffer(count, datatype.of(count, name)?)
     }
 
     /// `count` elements, `offset` bytes from here.

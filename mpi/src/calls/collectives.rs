@@ -24,7 +24,7 @@ pub fn bcast(
 ) -> Result {
     let role = Role::of(root, comm)?;
     let buffer = match role.is_root || role.is_member {
-        true => buffer.buffer(count, datatype.of(count, "datatype")?)?,
+        true => buffer.message(count, datatype, "datatype")?,
         false => Default::default(),
     };
     form.run(caller, comm, Collective::Broadcast { buffer, root: role.root })

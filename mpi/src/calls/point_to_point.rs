@@ -120,7 +120,7 @@ pub fn send_init(
     request: Out<Handle<Request>>,
 ) -> Result {
     let (process, buffer, outgoing) =
-        (process()?, buf.buffer(count, datatype.of(count, "datatype")?)?, outgoing(mode, dest, tag, comm)?);
+        (process()?, buf.message(count, datatype, "datatype")?, outgoing(mode, dest, tag, comm)?);
     request.set(comm.persistent(Arc::new(move || start_send(process, outgoing, &buffer)))?.into())
 }
 
@@ -176,7 +176,7 @@ pub fn recv_init(
     request: Out<Handle<Request>>,
 ) -> Result {
     let (process, buffer, pattern) =
-        (process()?, buf.buffer(count, datatype.of(count, "datatype")?)?, pattern(source, tag, comm)?);
+        (process()?, buf.message(count, datatype, "datatype")?, pattern(source, tag, comm)?);
     request.set(comm.persistent(Arc::new(move || start_receive(process, pattern, buffer.clone())))?.into())
 }
 
@@ -197,8 +197,8 @@ pub fn sendrecv(
     status: StatusOut,
 ) -> Result {
     let (from, into) = (
-        sendbuf.buffer(sendcount, sendtype.of(sendcount, "sendtype")?)?,
-        recvbuf.buffer(recvcount, recvtype.of(recvcount, "recvtype")?)?,
+        sendbuf.message(sendcount, sendtype, "sendtype")?,
+        recvbuf.message(recvcount, recvtype, "recvtype")?,
     );
     Exchange::new(dest, sendtag, source, recvtag, comm)?.run(caller, &from, into, status)
 }
@@ -215,7 +215,7 @@ pub fn sendrecv_replace(
     comm: &Comm,
     status: StatusOut,
 ) -> Result {
-    let into = buf.buffer(count, datatype.of(count, "datatype")?)?;
+    let into = buf.message(count, datatype, "datatype")?;
     let (_kept, from) = copy_of(&into);
     Exchange::new(dest, sendtag, source, recvtag, comm)?.run(caller, &from, into, status)
 }
@@ -235,8 +235,8 @@ pub fn isendrecv(
     request: Out<Handle<Request>>,
 ) -> Result {
     let (from, into) = (
-        sendbuf.buffer(sendcount, sendtype.of(sendcount, "sendtype")?)?,
-        recvbuf.buffer(recvcount, recvtype.of(recvcount, "recvtype")?)?,
+        sendbuf.message(sendcount, sendtype, "sendtype")?,
+        recvbuf.message(recvcount, recvtype, "recvtype")?,
     );
     request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(comm, (Vec::new(), from), into)?)
 }
@@ -252,7 +252,7 @@ pub fn isendrecv_replace(
     comm: &Comm,
     request: Out<Handle<Request>>,
 ) -> Result {
-    let into = buf.buffer(count, datatype.of(count, "datatype")?)?;
+    let into = buf.message(count, datatype, "datatype")?;
     request.set(Exchange::new(dest, sendtag, source, recvtag, comm)?.start(comm, copy_of(&into), into)?)
 }
 

@@ -89,7 +89,7 @@ pub fn mrecv(
     message: InOut<Handle<Message>>,
     status: StatusOut,
 ) -> Result {
-    let request = receive_claimed(buf.buffer(count, datatype.of(count, "datatype")?)?, message)?;
+    let request = receive_claimed(buf.message(count, datatype, "datatype")?, message)?;
     report(process()?.wait_for(caller.name(), request)?, status)
 }
 
@@ -100,5 +100,5 @@ pub fn imrecv(
     message: InOut<Handle<Message>>,
     request: Out<Handle<Request>>,
 ) -> Result {
-    request.set(receive_claimed(buf.buffer(count, datatype.of(count, "datatype")?)?, message)?.into())
+    request.set(receive_claimed(buf.message(count, datatype, "datatype")?, message)?.into())
 }
