@@ -29,7 +29,7 @@ def ratio(case: Case, plain: Library, has_payloads: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("limpid", type=Path, help="an installation")
-    parser.add_argument("--pairs", type=int, default=21)
+    parser.add_argument("--pairs", type=int, default=11)
     arguments = parser.parse_args()
     isolate()
     plain = libraries("sm", arguments.limpid)[LIMPID]
