@@ -10,7 +10,6 @@ use limpid_telemetry::Gap;
 use crate::fallback::Attempt;
 use crate::flow::Account;
 use crate::pool::Handle;
-use crate::protocol::Oversight;
 use crate::rail::Route;
 use crate::wire::{Ack, Sequence};
 
@@ -143,18 +142,12 @@ pub struct Endpoints {
     pub listed: Vec<Peer>,
     first: Sequence,
     window: usize,
-    pub oversight: Oversight,
+    pub is_interposed: bool,
 }
 
 impl Endpoints {
     pub fn new(peers: usize, first: Sequence, window: usize) -> Self {
-        Self {
-            all: Vec::from_fn(peers, |_| None),
-            listed: Vec::new(),
-            first,
-            window,
-            oversight: Oversight::None,
-        }
+        Self { all: Vec::from_fn(peers, |_| None), listed: Vec::new(), first, window, is_interposed: false }
     }
 
     #[inline(always)]
@@ -175,16 +168,16 @@ impl Endpoints {
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> &mut Endpoint {
         #[cold]
-        fn create(first: Sequence, window: usize, oversight: Oversight) -> Box<Endpoint> {
+        fn create(first: Sequence, window: usize, is_interposed: bool) -> Box<Endpoint> {
             Box::new(Endpoint {
-                route: Route::new(oversight),
+                route: Route::new(is_interposed),
                 next: first,
                 expected: first,
                 account: Account::new(window),
                 ..Endpoint::default()
             })
         }
-        self.all[peer.index()].get_or_insert_with(|| create(self.first, self.window, self.oversight))
+        self.all[peer.index()].get_or_insert_with(|| create(self.first, self.window, self.is_interposed))
     }
 
     /// The peer's backlog, which every progress call drains from now on.

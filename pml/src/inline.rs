@@ -31,10 +31,16 @@ impl Endpoint {
 impl Pml {
     /// The commonest case of [`send_inline`](Self::send_inline).
     #[inline(always)]
-    pub(crate) fn send_express(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> bool {
+    pub(crate) fn send_express<const IS_INTERPOSED: bool>(
+        &mut self,
+        outgoing: &Outgoing,
+        buffer: &Buffer,
+    ) -> bool {
         let (peer, len) = (outgoing.peer, buffer.len());
         let Some(endpoint) = self.state.endpoints.existing(peer) else { return false };
-        let (Some((express, probe)), Some(start)) = (&endpoint.route.express, buffer.contiguous()) else {
+        let (Some((express, probe)), Some(start)) =
+            (&endpoint.route.express[usize::from(IS_INTERPOSED)], buffer.contiguous())
+        else {
             return false;
         };
         let matching = bytemuck::cast(Match::new(endpoint.next, &outgoing.envelope, outgoing.element));
@@ -78,9 +84,6 @@ impl Pml {
         rail.probe.whole_sent(peer.0, len);
         endpoint.has_sent(len);
         endpoint.route.take_turn();
-        if let Some(protocol) = &mut self.state.protocol {
-            protocol.sent_inline(outgoing, len);
-        }
         true
     }
 

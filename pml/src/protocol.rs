@@ -1,8 +1,8 @@
 //! Protocol interposition: one protocol may wrap the PML, to watch or to steer all that timing decides.
 //!
-//! With none selected the short paths make one more test: whether a blocking receive had a wildcard. Otherwise a
-//! protocol turns tests that they make anyway: a route has no `express` and perhaps no `inline_bound`, the unexpected
-//! queue is never clear, and a receive bears a mark.
+//! With none selected the shortest paths make one more test: whether a blocking receive had a wildcard. Otherwise a
+//! protocol turns tests that they make anyway: a route has no plain `express`, the unexpected queue is never clear, and
+//! a receive bears a mark.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +12,6 @@ use crate::{Arrival, Context, Envelope, Error, Outgoing, Pml, Rank, RequestId, S
 
 /// No hook can call the PML. Each runs before anything leaves that could depend on what it is told.
 pub trait Protocol: Send {
-    /// Unless it does, a short send may leave with no call to [`sending`](Self::sending).
-    fn precedes_sends(&self) -> bool {
-        true
-    }
-
     fn sending(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Course;
 
     /// Follows each send.
@@ -80,15 +75,6 @@ pub trait Protocol: Send {
 
 /// What [`Pml::send`] returns.
 pub type Started = Result<Option<RequestId>, Error>;
-
-/// How much of a route's short sends a protocol sees.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Oversight {
-    #[default]
-    None,
-    Afterwards,
-    Beforehand,
-}
 
 /// What becomes of a send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,8 +142,7 @@ impl<T: Default> PerRequest<T> {
 impl Pml {
     /// Selects the protocol, before any traffic.
     pub fn interpose(&mut self, protocol: Box<dyn Protocol>) {
-        self.state.endpoints.oversight =
-            if protocol.precedes_sends() { Oversight::Beforehand } else { Oversight::Afterwards };
+        self.state.endpoints.is_interposed = true;
         self.state.protocol = Some(protocol);
         self.state.unexpected.never_clear();
     }
@@ -175,13 +160,22 @@ impl Pml {
         self.state.on_eager(arrival, payload, &self.rails[0].probe);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn send_interposed(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Started {
-        let may_inline = outgoing.mode.is_plain();
-        let started = match self.protocol().sending(outgoing, buffer) {
-            Course::Pass | Course::Force if may_inline && self.send_inline::<true>(outgoing, buffer) => {
-                return Ok(None);
-            }
+        let course = self.protocol().sending(outgoing, buffer);
+        if matches!(course, Course::Pass | Course::Force)
+            && outgoing.mode.is_plain()
+            && (self.send_express::<true>(outgoing, buffer) || self.send_inline::<true>(outgoing, buffer))
+        {
+            self.protocol().sent_inline(outgoing, buffer.len());
+            return Ok(None);
+        }
+        self.send_on_course(course, outgoing, buffer)
+    }
+
+    #[inline(never)]
+    fn send_on_course(&mut self, course: Course, outgoing: &Outgoing, buffer: &Buffer) -> Started {
+        let started = match course {
             Course::Pass => self.send_by_request(*outgoing, buffer.clone()),
             Course::Force => {
                 let attached = std::mem::replace(&mut self.state.attached, usize::MAX);

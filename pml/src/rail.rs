@@ -5,7 +5,6 @@ use limpid_telemetry::{RailProbe, Recorder};
 use smallvec::SmallVec;
 
 use crate::Pml;
-use crate::protocol::Oversight;
 use crate::wire::Match;
 
 /// The longest messages that leave whole without an ACK.
@@ -74,11 +73,11 @@ pub struct Route {
     pub bulk_turn: usize,
     /// Payloads shorter than this fit an eager fragment on each of the fastest rails.
     pub eager_bound: usize,
-    /// The same, or zero if a protocol must see every send before it leaves, or if the shortcut comes first.
+    /// The same, or zero if the shortcut comes first.
     pub inline_bound: usize,
-    /// That of a sole rail, with the rail's probe, unless a protocol must hear of each send.
-    pub express: Option<(Express, RailProbe)>,
-    oversight: Oversight,
+    /// That of a sole rail, with the rail's probe. It is in the second place if a protocol must hear of each send.
+    pub express: [Option<(Express, RailProbe)>; 2],
+    is_interposed: bool,
     /// The least of the rails' values.
     pub rndv_eager_limit: usize,
     pub max_send_size: usize,
@@ -87,8 +86,8 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn new(oversight: Oversight) -> Self {
-        Self { oversight, ..Self::default() }
+    pub fn new(is_interposed: bool) -> Self {
+        Self { is_interposed, ..Self::default() }
     }
 
     /// How many bytes of a message may leave without an ACK.
@@ -154,14 +153,10 @@ impl Route {
         let fastest = || all().filter(|rail| Some(rail.latency) == lowest);
         self.fastest = fastest().count();
         self.eager_bound = fastest().map(|rail| rail.eager_limit - size_of::<Match>() + 1).min().unwrap_or(0);
-        let is_inline = match self.oversight {
-            Oversight::None => !all().any(|rail| rail.abilities.is_private),
-            oversight => oversight == Oversight::Afterwards,
-        };
-        self.inline_bound = if is_inline { self.eager_bound } else { 0 };
+        self.inline_bound = if all().any(|rail| rail.abilities.is_private) { 0 } else { self.eager_bound };
         self.rndv_eager_limit = all().map(|rail| rail.rndv_eager_limit).min().unwrap_or(0);
         self.whole = match self.rails[..] {
-            [only] if self.oversight == Oversight::None => rails[usize::from(only)].whole,
+            [only] if !self.is_interposed => rails[usize::from(only)].whole,
             // A replay must be able to cancel what its recording did, on whatever node.
             [only] => WholeLimits::both(rails[usize::from(only)].whole.attended),
             _ => WholeLimits::both(self.rndv_eager_limit),
@@ -169,8 +164,8 @@ impl Route {
         self.max_send_size = all().map(|rail| rail.max_send_size).min().unwrap_or(0);
         (self.turn, self.bulk_turn) = (0, 0);
         self.next_rail = self.rails.first().map_or(0, |&rail| rail.into());
-        let is_plain = self.rails.len() == 1 && self.oversight == Oversight::None;
-        let sole = is_plain.then(|| &mut rails[self.next_rail]);
-        self.express = sole.and_then(|rail| Some((rail.module.express(peer)?, rail.probe.clone())));
+        let sole = (self.rails.len() == 1).then(|| &mut rails[self.next_rail]);
+        self.express[usize::from(self.is_interposed)] =
+            sole.and_then(|rail| Some((rail.module.express(peer)?, rail.probe.clone())));
     }
 }

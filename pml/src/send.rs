@@ -49,7 +49,7 @@ impl Pml {
     /// Starts a send. `None` means that it is already complete.
     #[inline(always)]
     pub fn send(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Result<Option<RequestId>, Error> {
-        if outgoing.mode.is_plain() && self.send_express(outgoing, buffer) {
+        if outgoing.mode.is_plain() && self.send_express::<false>(outgoing, buffer) {
             return Ok(None);
         }
         self.send_by_rail(Outgoing { ..*outgoing }, buffer.clone())
@@ -57,14 +57,14 @@ impl Pml {
 
     #[inline(never)]
     fn send_by_rail(&mut self, outgoing: Outgoing, buffer: Buffer) -> Result<Option<RequestId>, Error> {
+        if self.state.protocol.is_some() {
+            return self.send_interposed(&outgoing, &buffer);
+        }
         let needs_no_copy = outgoing.mode == Mode::Buffered && buffer.len() <= self.state.buffer_room();
         if (outgoing.mode.is_plain() || needs_no_copy) && self.send_inline::<false>(&outgoing, &buffer) {
             return Ok(None);
         }
-        match self.state.protocol {
-            Some(_) => self.send_interposed(&outgoing, &buffer),
-            None => self.send_by_request(outgoing, buffer),
-        }
+        self.send_by_request(outgoing, buffer)
     }
 
     #[inline(never)]

@@ -222,10 +222,6 @@ fn counted(bytes: &[u8]) -> Vec<u8> {
 }
 
 impl<S: Sink> Protocol for Recording<S> {
-    fn precedes_sends(&self) -> bool {
-        self.payloads.is_some()
-    }
-
     fn sending(&mut self, outgoing: &Outgoing, buffer: &Buffer) -> Course {
         if self.payloads.is_some() && self.is_on() {
             self.log_with_payload(outgoing, buffer);
