@@ -169,6 +169,9 @@ static void polling(void) {
         MPI_Ssend(&one, 1, MPI_LONG, 0, 0, WORLD);
         MPI_Accumulate(&one, 1, MPI_LONG, 0, at(0, TICKETS), 1, MPI_LONG, MPI_REPLACE, win);
     }
+    /* Each then polls for the other's put, with flushes that have nothing to wait for. */
+    MPI_Put(&one, 1, MPI_LONG, 1 - me, at(1 - me, GUARDED), 1, MPI_LONG, win);
+    while (!*(volatile long *)&part[GUARDED]) MPI_Win_flush_local(1 - me, win);
     MPI_Win_unlock_all(win);
 }
 

@@ -114,7 +114,7 @@ impl Communicator {
 
     /// At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
     #[inline(always)]
-    fn progress_now_and_then(&self) {
+    pub(crate) fn progress_now_and_then(&self) {
         let calls = self.collectives.without_messages.load(Relaxed).wrapping_add(1);
         self.collectives.without_messages.store(calls, Relaxed);
         if calls.is_multiple_of(PROGRESS_EVERY) {

@@ -22,6 +22,7 @@ impl Window {
         self.state.lock().ensure_not_accessing()?;
         let _span = self.probe.synchronising("fence");
         self.settle_all(Depth::Remote).await?;
+        self.communicator.progress_now_and_then();
         self.communicator.barrier().await?;
         self.is_fenced.store(opens, Relaxed);
         self.report_refusal()

@@ -78,7 +78,7 @@ impl Control {
         is_due
     }
 
-    /// Says whether others hold or await the lock.
+    /// Says whether that may let another have the lock. A reader can only have kept out a writer.
     #[inline]
     pub fn release(self, kind: LockKind, peer: Peer) -> bool {
         let lock = &self.0.lock;
@@ -86,7 +86,8 @@ impl Control {
             lock.holder.store(0, Relaxed);
         }
         let released = lock.released.fetch_add(kind.weight(), SeqCst).wrapping_add(kind.weight());
-        lock.asked.load(SeqCst) != released
+        let asked = lock.asked.load(SeqCst);
+        if kind == LockKind::Shared { asked as u32 != released as u32 } else { asked != released }
     }
 
     #[inline]

@@ -52,19 +52,18 @@ impl Window {
 
     #[inline(never)]
     fn settle_in(&self, call: Call, rank: Rank, depth: Depth) -> Result<()> {
-        let goal = [self.goal(rank, depth, None)?];
-        self.process().wait(call, |inquiry| self.reached(&mut &goal[..], inquiry));
-        self.report_refusal()
+        self.process().block_on(call, self.settle(rank, depth, None))
     }
 
     /// Says whether that was all, as no message to `rank` is outstanding.
     #[inline(always)]
     fn flush_directly(&self, rank: Rank, depth: Depth) -> Result<bool> {
         let is_settled = self.is_settled(rank, self.locked_part(rank)?);
-        if is_settled {
-            if depth == Depth::Remote {
-                fence(SeqCst);
-            }
+        if is_settled && depth == Depth::Remote {
+            fence(SeqCst);
+        }
+        // A local flush may have nothing to wait for, however much is outstanding.
+        if is_settled || depth == Depth::Local {
             self.serve_others(Some(rank));
         }
         Ok(is_settled)
