@@ -67,6 +67,17 @@ impl Blocks {
         }
     }
 
+    /// The first `count` blocks as one buffer, if they lie end to end with no gaps.
+    pub(super) fn joined(&self, count: usize) -> Option<Buffer> {
+        let mut blocks = (0..count).map(|index| self.get(index)).filter(|block| !block.is_empty()).peekable();
+        let start = blocks.peek()?.contiguous()?;
+        let len = blocks.try_fold(0, |len, block| {
+            (block.contiguous() == Some(start.wrapping_add(len))).then_some(len + block.len())
+        })?;
+        // SAFETY: each of these bytes is in a block.
+        Some(unsafe { Buffer::bytes(start, len) })
+    }
+
     /// The packed length of every block, if they were not listed one by one.
     #[inline]
     pub(super) fn uniform_len(&self) -> Option<usize> {

@@ -115,7 +115,9 @@ impl<'a> Levels<'a> {
         let mut order: Vec<_> = (0..self.all.size).collect();
         order.sort_by_key(|&rank| node_of[rank]);
         let len = |&rank: &usize| blocks.get(rank).len();
-        let sorted = Packed::scratch(order.iter().map(len).sum());
+        let in_place = self.hierarchy.is_in_order.then(|| blocks.joined(self.all.size)).flatten();
+        let sorted =
+            in_place.as_ref().map_or_else(|| Packed::scratch(order.iter().map(len).sum()), Packed::output);
         let node_lens = order
             .chunk_by(|&one, &next| node_of[one] == node_of[next])
             .map(|node| node.iter().map(len).sum());
@@ -123,13 +125,16 @@ impl<'a> Levels<'a> {
 
         let start = node_lens[..node_of[self.all.me] as usize].iter().sum();
         let near = sorted.part(start..sorted.len()).blocks(neighbours.iter().map(|rank| len(&rank.index())));
-        self.node.team.gather(Some(&blocks.get(self.all.me)), &near, 0, false).await;
+        let own = (in_place.is_none() || self.node.team.me > 0).then(|| blocks.get(self.all.me));
+        self.node.team.gather(own.as_ref(), &near, 0, false).await;
         if let Some(leaders) = self.leaders() {
             leaders.allgather(&sorted.blocks(node_lens.into_iter())).await;
         }
         self.node.broadcast(&sorted.buffer(), 0).await;
-        for (&rank, range) in order.iter().zip(ranges(order.iter().map(len))) {
-            sorted.part(range).unpack(&blocks.get(rank), 0);
+        if in_place.is_none() {
+            for (&rank, range) in order.iter().zip(ranges(order.iter().map(len))) {
+                sorted.part(range).unpack(&blocks.get(rank), 0);
+            }
         }
     }
 }
