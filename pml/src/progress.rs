@@ -175,6 +175,11 @@ impl Pml {
         endpoints.clear();
         self.rails.clear();
     }
+
+    /// Gives up the table of handlers, which a closed PML has no use for.
+    pub fn take_handlers(&mut self) -> impl Sized + use<> {
+        std::mem::take(&mut self.table)
+    }
 }
 
 impl State {

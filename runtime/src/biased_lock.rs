@@ -4,6 +4,7 @@
 //! that ask for `MPI_THREAD_MULTIPLE` call from one thread at a time. So the favoured thread only marks its seat and
 //! checks that it is still favoured, and a thread that ends the favour pays for both fences with `membarrier`.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
@@ -19,6 +20,11 @@ const NOBODY: usize = SEATS;
 
 static MAY_FAVOUR: LazyLock<bool> =
     LazyLock::new(|| membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok());
+
+thread_local! {
+    /// An active message's handler runs under the PML's lock, so a call from within it would wait for itself.
+    pub(crate) static IS_IN_HANDLER: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A thread keeps its seat for good, since it may mark it long after it lost the favour.
 struct Seat {
@@ -98,6 +104,7 @@ impl BiasedLock {
     }
 
     fn wait_while(&self, is_held: impl Fn() -> bool) {
+        assert!(!IS_IN_HANDLER.get(), "an active message's handler cannot use a communicator, only `reply`");
         self.contenders.fetch_add(1, Relaxed);
         let backoff = Backoff::new();
         while is_held() {

@@ -58,6 +58,10 @@ impl Tasks {
         self.count.load(Relaxed) > 0
     }
 
+    pub(crate) fn have_ended(&self) -> bool {
+        self.alive.load(Relaxed) == 0
+    }
+
     /// Whether a task may be in another thread's hands, where a last look before sleeping would miss it.
     pub(crate) fn may_be_missed(&self, threads: Threads) -> bool {
         threads == Threads::Multiple && self.alive.load(Relaxed) > 0

@@ -1,16 +1,20 @@
 //! The Rust interface on several ranks. The argument names the part to run.
 #![forbid(unsafe_code)]
 
+use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
 use limpid::{ANY_SOURCE, ANY_TAG, Communicator, CompletionSet, Error, Op, Result, Status};
 
 /// Elements: none, then enough for each protocol.
 const LENGTHS: [usize; 5] = [0, 1, 300, 5000, 300_000];
 const LONG: usize = LENGTHS[4];
+
+/// A handler holds a clone.
+static HANDLERS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 fn main() -> Result<()> {
     let part = std::env::args().nth(1).unwrap_or_default();
@@ -33,6 +37,7 @@ fn main() -> Result<()> {
     })?;
     assert!(world.send(&[0], 0, 0).unwrap_err().to_string().contains("has left its job"));
     assert!(late.wait().is_err());
+    assert_eq!(Arc::strong_count(&HANDLERS), 1);
     std::assert_matches!(limpid::run(|_| Ok(())), Err(Error::Usage(_)));
     Ok(())
 }
@@ -149,6 +154,17 @@ fn abandoned(world: &Communicator, peer: usize) -> Result<()> {
         drop(world.start_receive(into, peer, 2)?);
         sending.wait()?;
     }
+
+    // One rank leaves with collectives under way, the second of which is long enough to set up a board.
+    let copy = world.duplicate()?;
+    if world.rank() > 0 {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    let (barrier, sum) = (copy.start_barrier()?, copy.start_allreduce(vec![1_u32; 1 << 20], Op::Sum)?);
+    if world.rank() > 0 {
+        barrier.wait()?;
+        assert!(sum.wait()?.0 == vec![world.size() as u32; 1 << 20]);
+    }
     Ok(())
 }
 
@@ -249,7 +265,8 @@ fn active(world: &Communicator, peer: usize) -> Result<()> {
     // A loop of the program's own counts as waiting, so the budget grows for a peer that sends first.
     static HAS_SENT: AtomicUsize = AtomicUsize::new(0);
     let mut block = [0_u8; 128];
-    world.register_handler(1, |_| HAS_SENT.store(1, Relaxed))?;
+    let held = HANDLERS.clone();
+    world.register_handler(1, move |_| HAS_SENT.store(Arc::strong_count(&held), Relaxed))?;
     world.barrier()?;
     if world.rank() < peer {
         (0..35_000).try_for_each(|_| world.send(&block, peer, 0))?;
@@ -323,8 +340,9 @@ fn end(world: &Communicator, how: &str) -> Result<()> {
         }),
         (0, "panic-in-handler") => world.send_active(&[], 1, 0),
         (_, "call-in-handler-with-threads") => {
-            let shared = world.share()?;
-            world.register_handler(1, move |_| drop(shared.send(&[0], 0, 0)))?;
+            thread_local!(static WORLD: OnceCell<Communicator> = const { OnceCell::new() });
+            WORLD.with(|kept| _ = kept.set(world.clone()));
+            world.register_handler(1, |_| drop(WORLD.with(|kept| kept.get().map(Communicator::barrier))))?;
             world.send_active(&[], 1, 1)
         }
         (1, "error") => world.send(&[0], 99, 0),

@@ -1,6 +1,5 @@
 //! Active messages: bytes that run a handler where they arrive, with no receive to match.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 
 use limpid_btl::active_message::Framework;
@@ -8,15 +7,11 @@ use limpid_btl::{Peer, Tag};
 use limpid_pml::Replies;
 
 use super::Communicator;
+use crate::biased_lock::IS_IN_HANDLER;
 use crate::{Error, Result};
 
 /// When a handler runs is up to timing, and in no log.
 const FEATURE: &str = "active messages";
-
-thread_local! {
-    /// A handler runs under the process's lock, so a call from within it would wait for itself.
-    pub(super) static IS_IN_HANDLER: Cell<bool> = const { Cell::new(false) };
-}
 
 /// What a handler is given. See [`Communicator::register_handler`].
 pub struct ActiveMessage<'a> {

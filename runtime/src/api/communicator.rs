@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use limpid_pml::Rank;
 
-use super::active::IS_IN_HANDLER;
 use super::session::Session;
 use crate::exclusive::Threads;
 use crate::{Error, Result, communicator};
@@ -49,7 +48,6 @@ impl Deref for Shared {
 
     #[inline]
     fn deref(&self) -> &Communicator {
-        assert!(!IS_IN_HANDLER.get(), "an active message's handler cannot use a communicator, only `reply`");
         &self.0
     }
 }

@@ -31,6 +31,8 @@ pub fn run<T, E: From<Error>>(body: impl FnOnce(&Communicator) -> Result<T, E>) 
 }
 
 /// As [`run`], and other threads may communicate too, through [`Communicator::share`].
+///
+/// Join them before `body` returns. Their later calls fail, and one that is then still waiting gets no message.
 pub fn run_threaded<T, E: From<Error>>(body: impl FnOnce(&Communicator) -> Result<T, E>) -> Result<T, E> {
     run_with(Threads::Multiple, body)
 }
@@ -56,9 +58,7 @@ fn run_with<T, E: From<Error>>(
     }));
     let world = Communicator::new(session, member.world.clone());
     let value = session.guarded(|_| body(&world))?;
-    session.has_left.store(true, Relaxed);
-    session.guarded(|_| member.leave("limpid::run"))?;
-    session.reap();
+    world.in_turn(|| session.leave(&member))?;
     Ok(value)
 }
 
@@ -73,6 +73,19 @@ pub(super) struct Session {
 type Orphan = (Request, Box<dyn Send>);
 
 impl Session {
+    fn leave(&self, member: &Member) -> Result<()> {
+        const CALL: &str = "limpid::run";
+        self.has_left.store(true, Relaxed);
+        // A collective whose request was dropped must choose its way as it does on the ranks that wait for it.
+        self.process.wait(CALL, |_| self.process.tasks.have_ended().then_some(()));
+        member.leave(CALL)?;
+        self.reap();
+        // What a handler owns may need the PML when it is dropped.
+        let handlers = self.process.pml().take_handlers();
+        drop(handlers);
+        Ok(())
+    }
+
     /// Runs one call of the interface.
     #[inline(always)]
     pub fn call<T>(&self, call: impl FnOnce(&Process) -> Result<T>) -> Result<T> {
