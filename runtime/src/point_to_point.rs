@@ -133,8 +133,9 @@ impl Process {
         if receive == Request::FROM_NOBODY { Ok(Status::FromNobody) } else { self.wait_for(call, receive) }
     }
 
+    /// Ends a receive whose caller has failed.
     #[cold]
-    fn abandon(&self, call: Call, receive: Request) -> Result<Status> {
+    pub fn abandon(&self, call: Call, receive: Request) -> Result<Status> {
         self.cancel(receive)?;
         self.wait_for(call, receive)
     }

@@ -217,14 +217,25 @@ pub type TextOut = Array<u8>;
 impl TextOut {
     /// Writes as much of `text` as fits in `room` bytes with its terminator, and returns how much.
     pub fn write_text(self, room: usize, text: &[u8]) -> Result<u32> {
-        let Some(most) = room.checked_sub(1) else { return Ok(0) };
-        let len = text.len().min(most);
-        let into = self.first(room)?.array.address as *mut u8;
-        // SAFETY: the caller has `room` bytes there, which is more than `len`.
-        unsafe {
-            into.copy_from(text.as_ptr(), len);
-            into.add(len).write(0);
+        if room == 0 {
+            return Ok(0);
         }
-        Ok(len as u32)
+        let into = self.first(room)?.array.address as *mut u8;
+        // SAFETY: the caller of the MPI function has `room` bytes there.
+        Ok(unsafe { copy_text(text, into, room) } as u32)
     }
+}
+
+/// As [`TextOut::write_text`].
+///
+/// # Safety
+/// `into` is valid for writes of `room` bytes, which is at least 1.
+pub(super) unsafe fn copy_text(text: &[u8], into: *mut u8, room: usize) -> usize {
+    let len = text.len().min(room - 1);
+    // SAFETY: the caller's promise, and `room` is more than `len`.
+    unsafe {
+        into.copy_from(text.as_ptr(), len);
+        into.add(len).write(0);
+    }
+    len
 }

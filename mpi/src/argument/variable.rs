@@ -1,6 +1,7 @@
 //! Arguments that point to the value of a tool's variable.
 
 use super::Address;
+use super::pointer::copy_text;
 use crate::constant::*;
 use crate::error::{Result, fail};
 
@@ -30,11 +31,11 @@ impl Address {
         Ok(unsafe { std::ffi::CStr::from_ptr(self.pointer()?) }.to_string_lossy().into())
     }
 
-    /// Writes as much of `text` as fits in `room` bytes with its terminator.
-    pub fn store_text(self, room: usize, text: &str) -> Result {
-        let bytes = text.bytes().take(room - 1).chain([0]);
-        bytes.enumerate().try_for_each(|(index, byte)| {
-            Self { address: self.pointer::<u8>()?.wrapping_add(index), ..self }.store(byte)
-        })
+    /// Writes as much of `text` as fits in `ROOM` bytes with its terminator.
+    pub fn store_text<const ROOM: usize>(self, text: &str) -> Result {
+        const { assert!(ROOM > 0) };
+        // SAFETY: as for `load`, and there is room for the terminator.
+        unsafe { copy_text(text.as_bytes(), self.pointer()?, ROOM) };
+        Ok(())
     }
 }

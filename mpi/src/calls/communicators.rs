@@ -59,8 +59,9 @@ pub fn comm_dup_with_info(
 }
 
 pub fn comm_idup(comm: &Comm, newcomm: Out<Handle<Comm>>, request: Out<Handle<Request>>) -> Result {
+    newcomm.set(Handle::NULL)?;
     let (copy, started) = comm.start_duplicate()?;
-    request.set(started.into())?;
+    request.set(comm.own(started).into())?;
     let copy = adopt(comm, Some(copy))?;
     attribute::copy_all(comm.handle, copy)?;
     newcomm.set(copy)

@@ -287,7 +287,9 @@ impl Exchange {
 
     fn start(self, comm: &Comm, (kept, from): (Vec<u8>, Buffer), into: Buffer) -> Result<Handle<Request>> {
         let Self { process, outgoing, pattern } = self;
-        let (receive, send) = (start_receive(process, pattern, into)?, start_send(process, outgoing, &from)?);
+        let receive = start_receive(process, pattern, into)?;
+        let send = start_send(process, outgoing, &from)
+            .inspect_err(|_| _ = process.abandon("MPI_Isendrecv", receive))?;
         let both = async move {
             process.finished(send).await?;
             drop(kept);

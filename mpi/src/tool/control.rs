@@ -45,7 +45,7 @@ pub fn read(parameter: &Parameter, into: Address) -> Result {
         Value::Number(number) => into.store(*number),
         Value::Time(time) => into.store(time.as_secs_f64()),
         Value::Flag(flag) => into.store(i32::from(*flag)),
-        text => into.store_text(TEXT_ROOM, &parameters::show(&parameter.kind, text)),
+        text => into.store_text::<TEXT_ROOM>(&parameters::show(&parameter.kind, text)),
     }
 }
 
