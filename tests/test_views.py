@@ -1,7 +1,11 @@
 """`limpid top` and the report, on real jobs."""
 
 import json
+import os
+import pty
 import re
+import signal
+import termios
 from html.parser import HTMLParser
 
 import workloads
@@ -74,3 +78,12 @@ def test_a_jobs_name_stays_text(limpid, tmp_path):
         text = limpid.execute(limpid.command, *words, AWKWARD).stdout
         assert SHOWN in text and text.replace("\n", "").isprintable()
     assert json.loads(limpid.execute(limpid.command, "why", "--json").stdout)[0]["job"] == AWKWARD
+
+
+def test_top_restores_the_terminal_when_a_signal_ends_it(limpid):
+    _, device = pty.openpty()
+    before = termios.tcgetattr(device)
+    top = limpid.spawn("sh", "-c", 'exec "$@" <"$0" >"$0"', os.ttyname(device), limpid.command, "top")
+    wait_until(lambda: termios.tcgetattr(device) != before, "raw mode")
+    os.kill(top.pid, signal.SIGTERM)
+    assert top.wait(check=False).status == -signal.SIGTERM and termios.tcgetattr(device) == before

@@ -43,8 +43,10 @@ impl Source {
 
     /// A node that does not answer may be the very trouble, so the others' answers are used without it.
     fn ask(&self) -> anyhow::Result<Look> {
+        let nodes = Vec::from_iter(self.from.iter().filter(|node| !node.trim().is_empty()));
+        anyhow::ensure!(!nodes.is_empty(), "--from names no node");
         let replies: Vec<_> = std::thread::scope(|scope| {
-            let shares = self.from.chunks(self.from.len().div_ceil(MOST_THREADS));
+            let shares = nodes.chunks(nodes.len().div_ceil(MOST_THREADS));
             let threads: Vec<_> = shares
                 .map(|share| scope.spawn(|| share.iter().map(|it| fetch(it)).collect::<Vec<_>>()))
                 .collect();
@@ -57,7 +59,7 @@ impl Source {
                 Err(error) => look.warnings.push(plain(&format!("{error:#}"))),
             }
         }
-        anyhow::ensure!(look.warnings.len() < self.from.len(), look.warnings.swap_remove(0));
+        anyhow::ensure!(look.warnings.len() < nodes.len(), look.warnings.join("; "));
         Ok(look)
     }
 

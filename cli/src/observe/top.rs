@@ -8,6 +8,9 @@ use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::style::{Print, PrintStyledContent, StyledContent, Stylize};
 use crossterm::terminal::{self, Clear, ClearType};
 use crossterm::{cursor, execute, queue};
+use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
 use super::findings;
 use super::job::Job;
@@ -96,13 +99,20 @@ fn align(table: &Table, room: usize) -> Vec<Line> {
     lines.collect()
 }
 
-/// The terminal, which is put back as it was when this is dropped.
+/// The terminal, which is put back as it was when this is dropped, or a signal ends the process.
 struct Screen {
     first_line: usize,
 }
 
 impl Screen {
     fn open() -> io::Result<Screen> {
+        let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM])?;
+        std::thread::Builder::new().spawn(move || {
+            let signal = signals.forever().next()?;
+            let _no_more_drawing = io::stdout().lock();
+            restore_terminal();
+            emulate_default_handler(signal).ok()
+        })?;
         terminal::enable_raw_mode()?;
         let screen = Screen { first_line: 0 };
         execute!(io::stdout(), terminal::EnterAlternateScreen, cursor::Hide)?;
@@ -153,7 +163,11 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = execute!(io::stdout(), cursor::Show, terminal::LeaveAlternateScreen);
-        let _ = terminal::disable_raw_mode();
+        restore_terminal();
     }
+}
+
+fn restore_terminal() {
+    let _ = execute!(io::stdout(), cursor::Show, terminal::LeaveAlternateScreen);
+    let _ = terminal::disable_raw_mode();
 }
