@@ -117,6 +117,42 @@ def test_a_file_that_goes_to_standard_output_follows_the_jobs_own(limpid, option
     assert job.stdout.startswith(f"before\nduring\n{start}")
 
 
+@pytest.mark.parametrize("option", ["--metrics-file", "--report", "--trace"])
+def test_a_named_pipe_gets_the_whole_file(limpid, tmp_path, option):
+    os.mkfifo(tmp_path / "pipe")
+    reader = limpid.spawn("cat", "pipe")
+    limpid.execute(limpid.command, "run", option, "pipe", limpid.compile("launched.c"), timeout=10)
+    assert len(reader.wait().stdout) > 100
+
+
+def test_a_signal_ends_a_launcher_whose_pipe_nobody_opens(limpid, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    job = limpid.spawn(limpid.command, "run", "--report", "pipe", "sh", "-c", "echo pid $$")
+    ranks = job.wait_for("pid", timeout=10).numbers("pid")
+    wait_until(lambda: all_gone(ranks), "the rank's end")
+    os.kill(job.pid, signal.SIGTERM)
+    assert job.wait(check=False).status == 143
+
+
+def test_a_harmless_signal_loses_no_output(limpid, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    words = [limpid.command, "run", "-n", 2, "sh", "-c", "echo pid $$ >>pids; seq 10000"]
+    job = limpid.spawn("sh", "-c", 'exec "$@" >pipe', "sh", *words)
+    with open(tmp_path / "pipe") as pipe:
+        pids = tmp_path / "pids"
+        wait_until(lambda: pids.exists() and pids.read_text().count("\n") == 2, "the ranks' start")
+        wait_until(lambda: all_gone(map(int, pids.read_text().split()[1::2])), "the ranks' end")
+        os.kill(job.pid, signal.SIGUSR1)
+        time.sleep(1)
+        assert len(pipe.readlines()) == 20000
+    job.wait()
+
+
+def test_what_ranks_leave_behind_does_not_hold_up_a_successful_job(limpid):
+    options = ["--kill-after", "10min", "--timeout", "20s"]
+    limpid.execute(limpid.command, "run", *options, "sh", "-c", "sleep 300 &", timeout=15)
+
+
 def test_output_that_cannot_be_written_fails_the_job(limpid):
     job = limpid.execute("sh", "-c", f"{limpid.command} run -n 2 echo x >/dev/full", check=False)
     assert job.status != 0 and "No space left" in job.stderr
@@ -203,6 +239,12 @@ def test_mpiexec_takes_the_flags_of_both_families(limpid, tmp_path):
     assert sorted(job.stdout.splitlines()) == expected
 
 
+def test_mpiexec_looks_for_pages_where_it_has_the_ranks_keep_them(limpid, tmp_path):
+    words = ["-genv", "LIMPID_TELEMETRY_DIR", tmp_path, "--metrics-file", "file", limpid.compile("launched.c")]
+    limpid.execute(limpid.prefix / "bin/mpiexec", *words)
+    assert "limpid_pml_backlog{" in (tmp_path / "file").read_text()
+
+
 def test_mpiexec_keeps_its_timeout_and_refuses_what_it_cannot_do(limpid):
     mpiexec, start = limpid.prefix / "bin/mpiexec", time.monotonic()
     job = limpid.execute(mpiexec, "-n", 2, "sleep", 300, env={"MPIEXEC_TIMEOUT": 1}, check=False)
@@ -211,6 +253,7 @@ def test_mpiexec_keeps_its_timeout_and_refuses_what_it_cannot_do(limpid):
         (["-hosts", "elsewhere"], "only on this node"),
         (["-frob"], "no option"),
         (["-n"], "ranks"),
+        (["--outcomes-only=false"], "takes no value"),
     ]:
         assert message in limpid.execute(mpiexec, *words, "true", check=False).stderr
 

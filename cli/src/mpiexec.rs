@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
 
 use crate::run::{self, Options, Program};
@@ -61,10 +61,8 @@ pub fn main(words: Vec<OsString>) -> Result<ExitCode> {
                 "" => break,
                 "n" | "np" | "c" => {
                     let count: OsString = value()?;
-                    let ranks =
-                        count.to_str().and_then(|count| count.parse().ok()).filter(|&ranks| ranks > 0);
-                    program.ranks =
-                        ranks.with_context(|| format!("{flag} takes a number of ranks, not {count:?}"))?;
+                    let ranks = run::rank_count(&count.to_string_lossy());
+                    program.ranks = ranks.map_err(|advice| anyhow!("{flag} is {count:?}: {advice}"))?;
                 }
                 "wdir" | "wd" => program.folder = Some(value()?.into()),
                 "env" => program.environment.push(variable(value()?, value)?),
@@ -86,10 +84,18 @@ pub fn main(words: Vec<OsString>) -> Result<ExitCode> {
                     }
                 }
             }
+            ensure!(attached.is_none(), "{flag} takes no value");
         }
         program.words = words.collect();
-        anyhow::ensure!(!program.words.is_empty(), "mpiexec needs a program to start; see mpiexec --help");
+        ensure!(!program.words.is_empty(), "mpiexec needs a program to start; see mpiexec --help");
         programs.push(program);
+    }
+    // The launcher reads these too, such as where the ranks' pages are.
+    for (name, value) in
+        environment.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LIMPID_"))
+    {
+        // SAFETY: there is no other thread.
+        unsafe { std::env::set_var(name, value) };
     }
     for program in &mut programs {
         program.environment.splice(..0, environment.iter().cloned());

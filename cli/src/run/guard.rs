@@ -6,15 +6,19 @@
 
 use std::io::{self, PipeReader, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::process::ExitCode;
 use std::ptr::null_mut;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
-const FORWARDED: [Signal; 7] =
-    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::ALARM];
+use super::poll::is_readable;
+
+/// The signals that end a job, and those that are only passed on to it.
+const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+pub const PASSING: [Signal; 3] = [Signal::USR1, Signal::USR2, Signal::ALARM];
 
 /// Marks a signal that the terminal sent to the whole process group.
 const FROM_TERMINAL: u8 = 0x80;
@@ -41,12 +45,36 @@ impl Guard {
             None => News::GuardDied,
         }
     }
+
+    /// Waits for work whose pipe ends when it does, after a byte if it has failed. It may be stuck on a reader, so a
+    /// signal that ends jobs leaves it only `grace`. The error names that signal if the work was not done by then.
+    pub fn attend(
+        &self,
+        done: PipeReader,
+        patience: Option<Duration>,
+        grace: Duration,
+    ) -> Result<(), Option<Signal>> {
+        let is_done = |time| is_readable(&[done.as_fd()], Some(time));
+        while is_readable(&[done.as_fd(), self.pipe.as_fd()], patience) && !is_done(Duration::ZERO) {
+            match self.hear() {
+                News::Signal { signal, .. } if PASSING.contains(&signal) => {}
+                // One signal often comes twice: to the launcher, and to its process group.
+                _ if is_done(grace) => break,
+                News::Signal { signal, .. } => return Err(Some(signal)),
+                News::GuardDied => break,
+            }
+        }
+        let has_succeeded = is_done(Duration::ZERO) && rustix::io::read(&done, &mut [0]) == Ok(0);
+        if has_succeeded { Ok(()) } else { Err(None) }
+    }
 }
 
 /// Runs `job` in a new process, passes signals on to it, and returns the status that it gives.
 pub fn supervise(job: impl FnOnce(Guard) -> Result<u8>) -> Result<ExitCode> {
     // A signal that the user's shell ignores, as `nohup` has it do, stays ignored.
-    let awaited = set_of(FORWARDED.into_iter().filter(|&signal| !is_ignored(signal)).chain([Signal::CHILD]));
+    let awaited = set_of(
+        ENDING.into_iter().chain(PASSING).filter(|&signal| !is_ignored(signal)).chain([Signal::CHILD]),
+    );
     let mut mask = set_of([]);
     // SAFETY: the sets are initialised, and the default action needs no handler.
     unsafe {

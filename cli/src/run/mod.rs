@@ -5,6 +5,8 @@ mod guard;
 mod metrics;
 mod output;
 mod pmi_server;
+mod pmi_socket;
+mod poll;
 mod record;
 mod spawn;
 mod supervisor;
@@ -24,6 +26,7 @@ use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use limpid::parameters::{self, Source};
+use limpid::pml::Rank;
 use limpid::wireup;
 use limpid_telemetry::environment::value_in;
 
@@ -75,9 +78,11 @@ pub struct Options {
     pub kill_after: Duration,
 }
 
-fn rank_count(text: &str) -> Result<u32, &'static str> {
-    let advice = if text == "p" { "write -n here; -np is for mpiexec" } else { "a job has 1 rank or more" };
-    text.parse().ok().filter(|&count| count > 0).ok_or(advice)
+pub fn rank_count(text: &str) -> Result<u32, String> {
+    text.parse().ok().filter(|count| (1..=Rank::LIMIT).contains(count)).ok_or_else(|| match text {
+        "p" => "write -n here; -np is for mpiexec".into(),
+        _ => format!("write a number of ranks from 1 to {}", Rank::LIMIT),
+    })
 }
 
 /// With its file forgotten, an option would take the program for it, and overwrite that.
@@ -168,8 +173,6 @@ pub fn launch(mut options: Options, mut programs: Vec<Program>) -> Result<ExitCo
         }
         let watching = watch::start(watchers(&options, &mut job)?)?;
         let launched = spawn::ranks(&job, &programs, &binding, options.label, open_files, guard.mask)?;
-        let status = Supervisor::new(&job, &options, guard, launched)?.run()?;
-        let watched = watching.finish();
-        Ok(if status == 0 && !watched { 1 } else { status })
+        Supervisor::new(&job, &options, guard, launched)?.run(watching)
     })
 }

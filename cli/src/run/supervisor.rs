@@ -1,29 +1,34 @@
 //! Serves the ranks' wire-up, and ends the job when one of them fails.
 
 use std::collections::HashMap;
-use std::io::{self, ErrorKind, IoSliceMut, PipeReader};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use limpid::wireup::pmi::{self, Lines};
-use rustix::event::{PollFd, PollFlags, Timespec, epoll};
+use rustix::event::epoll;
 use rustix::io::retry_on_intr;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
-use super::guard::{self, Guard, News};
+use super::guard::{self, Guard, News, PASSING};
 use super::output::Forwarding;
 use super::pmi_server::{Answer, Server};
+use super::pmi_socket::PmiSocket;
+use super::poll::{is_readable, timespec};
 use super::spawn::Launched;
 use super::verdict::{Fate, Verdict};
+use super::watch::Watching;
 use super::{Job, Options};
 
 /// How long a wrapper whose MPI program died has to exit with a status that says more.
 const WRAPPER_PATIENCE: Duration = Duration::from_millis(300);
+/// What the ranks left in the background, such as a `tee`, has this long to finish.
+const BACKGROUND_PATIENCE: Duration = Duration::from_secs(1);
+/// How long the last output, and then the watchers' files, may still take once the launcher is told to end.
+const OUTPUT_GRACE: Duration = Duration::from_millis(300);
+const FILES_GRACE: Duration = Duration::from_secs(5);
 
 /// What a descriptor in the poller stands for, in the high half of its token. The low half is a rank.
 const GUARD: u64 = 0;
@@ -34,8 +39,7 @@ const WRAPPED: u64 = 3;
 struct Rank {
     /// Until it is reaped.
     pid: Option<Pid>,
-    socket: Option<OwnedFd>,
-    requests: Lines,
+    socket: PmiSocket,
     /// The MPI program, if `pid` is only a script or a debugger around it.
     wrapped: Option<OwnedFd>,
 }
@@ -77,12 +81,7 @@ impl<'a> Supervisor<'a> {
             listen(&poller, &socket, SOCKET, rank)?;
             running.insert(pid, rank);
             all_streams.extend(streams);
-            ranks.push(Rank {
-                pid: Some(pid),
-                socket: Some(socket),
-                requests: Lines::default(),
-                wrapped: None,
-            });
+            ranks.push(Rank { pid: Some(pid), socket: PmiSocket::new(socket), wrapped: None });
         }
         Ok(Self {
             options,
@@ -102,7 +101,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns the job's status once no process of it is left.
-    pub fn run(mut self) -> Result<u8> {
+    pub fn run(mut self, watching: Watching) -> Result<u8> {
         if let Some(limit) = self.options.timeout.filter(|limit| !limit.is_zero()) {
             self.schedule(limit, Due::TimeLimit(limit));
         }
@@ -111,15 +110,19 @@ impl<'a> Supervisor<'a> {
         guard::kill_descendants();
 
         let was_told_to_end = matches!(self.verdict, Some(Verdict::Signalled(_) | Verdict::TimedOut(_)));
-        let patience = was_told_to_end.then_some(self.options.kill_after);
-        let is_whole = await_output(self.forwarding.finish(), &self.guard, patience);
+        let patience = was_told_to_end.then_some(self.options.kill_after.max(OUTPUT_GRACE));
+        let output = self.guard.attend(self.forwarding.finish(), patience, OUTPUT_GRACE);
+        let files = self.guard.attend(watching.finish()?, None, FILES_GRACE);
+        if let Err(Some(signal)) = output.and(files) {
+            self.verdict.get_or_insert(Verdict::Signalled(signal));
+        }
         if let Some(rank) = self.server.stranger {
             crate::warn(format_args!(
                 "rank {rank} ran on another MPI, not on Limpid; is it linked statically?"
             ));
         }
         self.verdict.iter().for_each(crate::warn);
-        Ok(self.verdict.map_or((!is_whole).into(), |verdict| verdict.status()))
+        Ok(self.verdict.map_or(output.and(files).is_err().into(), |verdict| verdict.status()))
     }
 
     /// Returns when every child has gone, or it is time to kill the rest.
@@ -162,21 +165,10 @@ impl<'a> Supervisor<'a> {
 
     /// Answers what `rank` has sent. Returns whether there may be more to read.
     fn serve(&mut self, rank: usize) -> bool {
-        let Rank { socket: Some(socket), requests, .. } = &mut self.ranks[rank] else { return false };
-        let sender = (!self.server.clients[rank].is_inside).then(|| sender(socket)).flatten();
-        match requests.fill(socket) {
-            Ok(true) => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
-            Err(error) if error.kind() == ErrorKind::InvalidData => {
-                self.refuse(rank, format!("broke wire-up: {error}"));
-                return false;
-            }
-            _ => {
-                self.ranks[rank].socket = None;
-                return false;
-            }
-        }
-        while let Some(request) = self.ranks[rank].requests.take() {
+        let socket = &mut self.ranks[rank].socket;
+        let sender = (!self.server.clients[rank].is_inside).then(|| socket.sender()).flatten();
+        let has_read = socket.read().map_err(|error| self.refuse(rank, format!("broke wire-up: {error}")));
+        while let Some(request) = self.ranks[rank].socket.requests.take() {
             match self.server.answer(rank, &request) {
                 Answer::Reply(line) => self.reply(rank, &line),
                 Answer::Welcome(line) => {
@@ -189,20 +181,18 @@ impl<'a> Supervisor<'a> {
                 Answer::Refuse(how) => self.refuse(rank, format!("{how}: {request:.60?}")),
             }
         }
-        true
+        has_read == Ok(true)
     }
 
     fn reply(&mut self, rank: usize, line: &str) {
-        // Any other error means that the rank has gone, which its exit will explain.
-        let sent = self.ranks[rank].socket.as_ref().map(|socket| pmi::send(socket, line));
-        if sent.is_some_and(|sent| sent.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)) {
+        if self.ranks[rank].socket.reply(line).is_err() {
             self.refuse(rank, "does not read its PMI replies".into());
         }
     }
 
     fn refuse(&mut self, rank: usize, how: String) {
         self.fail(Verdict::Rank(rank, Fate::Misbehaved(how)));
-        self.ranks[rank].socket = None;
+        self.ranks[rank].socket.close();
     }
 
     fn welcome(&mut self, rank: usize, sender: Option<Pid>) {
@@ -225,10 +215,10 @@ impl<'a> Supervisor<'a> {
     fn lose_wrapped(&mut self, rank: usize) {
         while self.serve(rank) {}
         // The event may be for an earlier program of the same script.
-        let has_ended = |handle: &mut OwnedFd| {
-            is_readable(&mut [PollFd::new(handle, PollFlags::IN)], Some(Duration::ZERO))
-        };
-        let has_ended = self.ranks[rank].wrapped.take_if(has_ended).is_some();
+        let has_ended = self.ranks[rank]
+            .wrapped
+            .take_if(|handle| is_readable(&[handle.as_fd()], Some(Duration::ZERO)))
+            .is_some();
         if has_ended && self.server.clients[rank].is_inside && self.ranks.len() > 1 {
             self.schedule(WRAPPER_PATIENCE, Due::Blame(rank));
         }
@@ -246,9 +236,9 @@ impl<'a> Supervisor<'a> {
                 self.ranks[rank].pid = None;
                 while self.serve(rank) {}
                 self.judge(rank, ExitStatus::from_raw(status.as_raw()));
-                // What the ranks left in the background, such as a `tee`, has a moment to finish.
-                if self.running.is_empty() {
-                    self.schedule(self.options.kill_after, Due::Kill);
+                if self.running.is_empty() && !self.is_ending {
+                    self.deadlines.retain(|(_, due)| !matches!(due, Due::TimeLimit(_)));
+                    self.schedule(BACKGROUND_PATIENCE, Due::Kill);
                 }
             }
         }
@@ -281,7 +271,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn forward(&mut self, signal: Signal, ranks_have_it: bool) {
-        if [Signal::USR1, Signal::USR2, Signal::ALARM].contains(&signal) {
+        if PASSING.contains(&signal) {
             // A wrapper would die of these, so only its program gets them.
             for rank in &self.ranks {
                 let _ = rank.signal_wrapped(signal) || rank.signal(signal);
@@ -331,33 +321,4 @@ fn listen(poller: &OwnedFd, source: impl AsFd, kind: u64, rank: usize) -> io::Re
         epoll::EventData::new_u64(kind << 32 | rank as u64),
         epoll::EventFlags::IN,
     )?)
-}
-
-/// The process that wrote the next bytes on `socket`.
-fn sender(socket: &OwnedFd) -> Option<Pid> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let read =
-        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::PEEK).ok()?;
-    control.drain().take(read.bytes).find_map(|message| match message {
-        RecvAncillaryMessage::ScmCredentials(credentials) => Some(credentials.pid),
-        _ => None,
-    })
-}
-
-/// Waits for the last output to be written, unless the user has had enough. Returns whether none was lost.
-fn await_output(done: PipeReader, guard: &Guard, patience: Option<Duration>) -> bool {
-    let mut either = [PollFd::new(&done, PollFlags::IN), PollFd::new(&guard.pipe, PollFlags::IN)];
-    // One signal often comes twice: to the launcher, and to its process group.
-    let is_done = is_readable(&mut either, patience) && is_readable(&mut either[..1], Some(WRAPPER_PATIENCE));
-    is_done && rustix::io::read(&done, &mut [0]) == Ok(0)
-}
-
-fn is_readable(sources: &mut [PollFd], patience: Option<Duration>) -> bool {
-    retry_on_intr(|| rustix::event::poll(sources, patience.map(timespec).as_ref()))
-        .is_ok_and(|ready| ready > 0)
-}
-
-fn timespec(time: Duration) -> Timespec {
-    time.try_into().unwrap_or(Timespec { tv_sec: i64::MAX, tv_nsec: 0 })
 }

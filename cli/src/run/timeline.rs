@@ -1,12 +1,11 @@
 //! `--trace`.
 
-use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use limpid_telemetry::trace::{SPOOL_VARIABLE, Spool};
-use limpid_telemetry::{Reader, State, create_file};
+use limpid_telemetry::{Reader, State, create_file, is_stream};
 
 use super::{Job, Watcher};
 
@@ -14,16 +13,22 @@ struct TimelineFile {
     spool: Spool,
     pages: Reader,
     step: String,
-    file: File,
     path: PathBuf,
 }
 
 pub fn watcher(path: &Path, job: &mut Job) -> Result<Box<dyn Watcher>> {
-    let file = create_file(path).with_context(|| format!("cannot write a timeline to {path:?}"))?;
+    // A path that cannot be written is better found before the job than after it. A pipe would end by that.
+    if !is_stream(path) {
+        create_file(path).with_context(|| cannot_write(path))?;
+    }
     let spool = Spool::create().context("cannot make a temporary file for the ranks' spans; check TMPDIR")?;
     job.environment.push((SPOOL_VARIABLE.into(), spool.path().into()));
     let (pages, step) = (Reader::of_job(&job.name), job.step.clone());
-    Ok(Box::new(TimelineFile { spool, pages, step, file, path: path.into() }))
+    Ok(Box::new(TimelineFile { spool, pages, step, path: path.into() }))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write a timeline to {path:?}")
 }
 
 impl Watcher for TimelineFile {
@@ -41,7 +46,7 @@ impl Watcher for TimelineFile {
         } else if let spans @ 1.. = timeline.over_limit() {
             crate::warn(format_args!("the timeline lacks {spans} spans; raise trace_burst or trace_rate"));
         }
-        let written = timeline.write(BufWriter::new(&self.file));
-        written.with_context(|| format!("cannot write a timeline to {:?}", self.path))
+        let written = create_file(&self.path).and_then(|file| timeline.write(BufWriter::new(file)));
+        written.with_context(|| cannot_write(&self.path))
     }
 }

@@ -1,5 +1,6 @@
 //! Things that look at a job while it runs, each on a thread of its own so that none can delay the job's end.
 
+use std::io::{self, PipeReader, Write};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -43,11 +44,14 @@ pub fn start(watchers: Vec<Box<dyn Watcher>>) -> Result<Watching> {
 }
 
 impl Watching {
-    /// Finishes every watcher and shows their errors. Returns whether there were none.
-    pub fn finish(mut self) -> bool {
-        self.join()
+    /// Finishes every watcher and shows their errors. The pipe then ends, after one byte if there were any.
+    pub fn finish(mut self) -> io::Result<PipeReader> {
+        let (done, mut doing) = io::pipe()?;
+        std::thread::Builder::new().spawn(move || self.join() || doing.write_all(&[1]).is_ok())?;
+        Ok(done)
     }
 
+    /// Returns whether there was no error.
     fn join(&mut self) -> bool {
         let threads: Vec<_> = self.0.drain(..).map(|(_, thread)| thread).collect();
         let results =
