@@ -126,7 +126,8 @@ def main() -> None:
         peer: {str(case): lead(figures, [peer]) for case, figures in results.items() if peer in figures}
         for peer in peers
     }
-    plots.leads([str(case) for case in results], leads, OUTPUT / f"{arguments.cases.stem}.png")
+    if not arguments.only:
+        plots.leads([str(case) for case in results], leads, OUTPUT / f"{arguments.cases.stem}.png")
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ def main() -> None:
     building.add_argument("prefix", type=Path, help="an installation of this tree")
     building.add_argument("--profile", default="release", choices=["release", "quick"])
     commands.add_parser("count", help=f"instructions; fails if telemetry adds over {MOST_INSTRUCTIONS}")
-    commands.add_parser("time", help="latency and rate").add_argument("--rounds", type=int, default=9)
+    commands.add_parser("time", help="latency and rate").add_argument("--rounds", type=int, default=5)
     commands.add_parser("scrape", help="the time that a scrape takes")
     arguments = parser.parse_args()
     if arguments.command == "build":
