@@ -10,7 +10,7 @@ const MOST_ITEMS: usize = 4096;
 crate::parameters! {
     /// The bounds of each of a module's three lists.
     pub struct Limits {
-        /// Items that each free list starts with. If it is set for `sm`, all their pages are reserved at once.
+        /// Items that each free list starts with.
         free_list_num: usize = 4, Count(0..=MOST_ITEMS);
         /// Items that a free list gains when it runs out.
         free_list_inc: usize = 16, Count(1..=MOST_ITEMS);
