@@ -134,7 +134,8 @@ fn rust_type(declaration: &str, standard: bool) -> &'static str {
 
 fn exports(entry: &Entry, offset: usize) -> String {
     let Entry { call, name, large, .. } = entry;
-    let plainest = !large && entry.form == Form::Blocking && entry.mode == "Standard";
+    let plainest =
+        !large && entry.form == Form::Blocking && ["Standard", "Synchronous"].contains(&entry.mode);
     let decoder = format!("{}{}", call.function, if call.hot && plainest { "_inline" } else { "" });
     let passed = join(words(call), "", |(name, kind)| match kind {
         "Mode" => format!(", Mode::{}", entry.mode),

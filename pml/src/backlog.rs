@@ -117,8 +117,10 @@ impl Pml {
                 let waiting = self.state.endpoints.get(peer).backlog.control.iter();
                 let sends = waiting
                     .map_while(|next| if let Control::Fin { send } = next { Some(send) } else { None });
-                let sends = sends.take(RESERVED_SIZE / size_of::<Handle>());
-                count = sends.map(|send| add(wire::FIN, bytemuck::bytes_of(send))).count();
+                for send in sends.take(RESERVED_SIZE / size_of::<Handle>()) {
+                    add(wire::FIN, bytemuck::bytes_of(send));
+                }
+                count = bytes.len() / size_of::<Handle>();
                 wire::FIN
             }
             Control::Cancelled { send } => add(wire::CANCELLED, bytemuck::bytes_of(&send)),

@@ -71,11 +71,13 @@ impl Pml {
 
     #[inline(never)]
     fn follow_up(&mut self) -> bool {
-        let mut replies = std::mem::take(&mut self.state.replies);
-        if let Err(error) = self.send_replies(&mut replies) {
-            self.state.fail(Fault(format!("cannot answer an active message: {error}")));
+        if !self.state.replies.is_empty() {
+            let mut replies = std::mem::take(&mut self.state.replies);
+            if let Err(error) = self.send_replies(&mut replies) {
+                self.state.fail(Fault(format!("cannot answer an active message: {error}")));
+            }
+            self.state.replies = replies;
         }
-        self.state.replies = replies;
         let moved = self.drain_backlogs();
         for (rail, key) in self.state.withdrawn.drain(..) {
             self.rails[rail].module.deregister(key);
