@@ -57,9 +57,7 @@ impl Pml {
             return None;
         }
         let number = state.unexpected.take(&pattern)?;
-        let arrival = state.messages[number].unpack(buffer);
-        state.discard(number);
-        Some(arrival)
+        Some(state.unpack(number, buffer))
     }
 
     #[inline(never)]
@@ -98,7 +96,11 @@ impl Pml {
     }
 
     /// As [`probe`](Self::probe), and keeps the message for [`receive_claimed`](Self::receive_claimed).
+    #[inline(always)]
     pub fn claim(&mut self, pattern: Envelope) -> Option<(MessageHandle, Arrival)> {
+        if self.state.unexpected.is_clear() {
+            return None;
+        }
         let message = self.state.unexpected.take(&pattern)?;
         self.state.messages[message].is_claimed = true;
         Some((MessageHandle(message), self.state.messages[message].arrival))
@@ -114,6 +116,17 @@ impl Pml {
         let index = self.state.receives.take(Phase::Waiting, Envelope::default(), buffer)?;
         self.state.messages[message.0].is_claimed = false;
         Ok(self.consume(message.0, index))
+    }
+
+    /// Receives a claimed message that is here whole, with no request. Failing that, it changes nothing.
+    #[inline(always)]
+    pub fn take_claimed(&mut self, MessageHandle(number): MessageHandle, buffer: &Buffer) -> Option<Arrival> {
+        let message = self.state.messages.get(number)?;
+        (message.is_claimed && !matches!(message.body, Body::StandIn(_))).then_some(())?;
+        self.state.messages[number].is_claimed = false;
+        let arrival = self.state.unpack(number, buffer);
+        self.do_chores();
+        Some(arrival)
     }
 
     /// Gives a message that has left the queue to the receive at `index`.
@@ -152,6 +165,14 @@ impl Pml {
 }
 
 impl State {
+    /// Copies out a whole message that has left the queue, and forgets it.
+    #[inline(always)]
+    fn unpack(&mut self, number: u32, buffer: &Buffer) -> Arrival {
+        let arrival = self.messages[number].unpack(buffer);
+        self.discard(number);
+        arrival
+    }
+
     /// For a receive that no unexpected message suits.
     #[inline(always)]
     pub(crate) fn post(&mut self, pattern: Envelope, buffer: Buffer) -> Result<RequestId, Error> {

@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use limpid_pml::protocol::{Question, Ruling};
-use limpid_pml::{Arrival, Envelope, Pml, Rank};
+use limpid_pml::{Arrival, Context, Envelope, Pml, Rank, Tag};
 use limpid_telemetry::Until;
 use smallvec::SmallVec;
 
@@ -161,10 +161,16 @@ impl Process {
         outcome
     }
 
-    /// The pattern with which a probe finds what it should at once. `None` if it should fail.
+    /// The source with which a probe finds what it should at once. `None` if it should fail.
     #[inline(never)]
-    pub(crate) fn decide_probe(&self, call: Option<Call>, pattern: Envelope) -> Option<Envelope> {
-        let Envelope { context, source, tag } = pattern;
+    pub(crate) fn decide_probe(
+        &self,
+        call: Option<Call>,
+        context: Context,
+        source: Rank,
+        tag: Tag,
+    ) -> Option<Rank> {
+        let pattern = Envelope { context, source, tag };
         let question =
             Question::Probe { context: context.0, source: source.0, tag: tag.0, waits: call.is_some() };
         let find = |call, pattern| {
@@ -185,7 +191,7 @@ impl Process {
                 }
             },
         )?;
-        Some(ruled)
+        Some(ruled.source)
     }
 
     #[inline(never)]

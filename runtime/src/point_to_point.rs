@@ -147,11 +147,21 @@ impl Process {
     }
 
     /// As [`probe`](Self::probe), and keeps the message for [`receive_claimed`](Self::receive_claimed).
+    #[inline(always)]
     pub fn claim(&self, call: Option<Call>, pattern: Envelope) -> Option<(MessageHandle, Arrival)> {
         self.look(call, pattern, Pml::claim)
     }
 
-    pub fn receive_claimed(&self, message: MessageHandle, buffer: Buffer) -> Result<Request> {
+    #[inline(always)]
+    pub fn receive_claimed(&self, call: Call, message: MessageHandle, buffer: Buffer) -> Result<Status> {
+        let arrival = self.pml().take_claimed(message, &buffer);
+        match arrival {
+            Some(arrival) => Ok(Status::Received { arrival, room: buffer.len() }),
+            None => self.wait_for(call, self.start_claimed(message, buffer)?),
+        }
+    }
+
+    pub fn start_claimed(&self, message: MessageHandle, buffer: Buffer) -> Result<Request> {
         let request = self.pml().receive_claimed(message, buffer)?;
         self.wake_threads();
         Ok(request.into())
@@ -164,8 +174,10 @@ impl Process {
         pattern: Envelope,
         find: impl Fn(&mut Pml, Envelope) -> Option<T>,
     ) -> Option<T> {
-        let pattern = if self.is_interposed() { self.decide_probe(call, pattern)? } else { pattern };
-        self.find_message(call, pattern, find)
+        let Envelope { context, source, tag } = pattern;
+        let source =
+            if self.is_interposed() { self.decide_probe(call, context, source, tag)? } else { source };
+        self.find_message(call, Envelope { context, source, tag }, find)
     }
 
     #[inline(always)]
@@ -175,11 +187,18 @@ impl Process {
         pattern: Envelope,
         find: impl Fn(&mut Pml, Envelope) -> Option<T>,
     ) -> Option<T> {
+        // Field by field, since a copy of the whole would wait for the stores before it.
+        let Envelope { context, source, tag } = pattern;
         let describe = move |inquiry: &mut Inquiry| {
-            let (from, tag, communicator) = self.describe_pattern(pattern);
+            let (from, tag, communicator) = self.describe_pattern(Envelope { context, source, tag });
             inquiry.add(|| Some(Awaited::Probe { from, tag, communicator }));
         };
-        self.wait_or_test(call, describe, || find(&mut self.pml(), pattern))
+        self.wait_or_test(
+            call,
+            describe,
+            #[inline(always)]
+            move || find(&mut self.pml(), Envelope { context, source, tag }),
+        )
     }
 
     /// Lets buffered sends keep that many bytes. The copies are Limpid's own, so no memory is lent.

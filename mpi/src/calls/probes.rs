@@ -1,7 +1,6 @@
 //! Probes and matched receives.
 
-use limpid::pml::Arrival;
-use limpid::pml::datatype::Buffer;
+use limpid::pml::{Arrival, MessageHandle};
 use limpid::request::{self as inner, Status as Ending};
 
 use super::point_to_point::pattern;
@@ -31,6 +30,7 @@ pub fn iprobe(source: Rank, tag: Tag, comm: &Comm, flag: Out<bool>, status: Stat
     flag.set(look(None, source, tag, comm, status)?)
 }
 
+#[inline(always)]
 fn claim(
     call: Option<&'static str>,
     source: Rank,
@@ -49,6 +49,7 @@ fn claim(
     report(ending, status).map(|()| true)
 }
 
+#[inline(always)]
 pub fn mprobe(
     caller: Caller,
     source: Rank,
@@ -60,6 +61,7 @@ pub fn mprobe(
     claim(Some(caller.name()), source, tag, comm, message, status).map(drop)
 }
 
+#[inline(always)]
 pub fn improbe(
     source: Rank,
     tag: Tag,
@@ -71,16 +73,16 @@ pub fn improbe(
     flag.set(claim(None, source, tag, comm, message, status)?)
 }
 
-fn receive_claimed(buffer: Buffer, message: InOut<Handle<Message>>) -> Result<inner::Request> {
+/// Uses up the handle. `None` for `MPI_MESSAGE_NO_PROC`.
+#[inline(always)]
+fn take(message: InOut<Handle<Message>>) -> Result<Option<MessageHandle>> {
     let handle = message.get()?;
-    let request = match handle.object("message")?.0 {
-        Some(claimed) => process()?.receive_claimed(claimed, buffer)?,
-        None => inner::Request::FROM_NOBODY,
-    };
+    let claimed = handle.object("message")?.0;
     handle.remove();
-    message.set(Handle::NULL).map(|()| request)
+    message.set(Handle::NULL).map(|()| claimed)
 }
 
+#[inline(always)]
 pub fn mrecv(
     caller: Caller,
     buf: RecvBuffer,
@@ -89,8 +91,11 @@ pub fn mrecv(
     message: InOut<Handle<Message>>,
     status: StatusOut,
 ) -> Result {
-    let request = receive_claimed(buf.message(count, datatype, "datatype")?, message)?;
-    report(process()?.wait_for(caller.name(), request)?, status)
+    let (process, buffer) = (process()?, buf.message(count, datatype, "datatype")?);
+    match take(message)? {
+        Some(claimed) => report(process.receive_claimed(caller.name(), claimed, buffer)?, status),
+        None => report(Ending::FromNobody, status),
+    }
 }
 
 pub fn imrecv(
@@ -100,5 +105,7 @@ pub fn imrecv(
     message: InOut<Handle<Message>>,
     request: Out<Handle<Request>>,
 ) -> Result {
-    request.set(receive_claimed(buf.message(count, datatype, "datatype")?, message)?.into())
+    let (process, buffer) = (process()?, buf.message(count, datatype, "datatype")?);
+    let started = take(message)?.map(|claimed| process.start_claimed(claimed, buffer)).transpose()?;
+    request.set(started.unwrap_or(inner::Request::FROM_NOBODY).into())
 }

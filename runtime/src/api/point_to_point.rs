@@ -116,7 +116,7 @@ impl Communicator {
             let status = Status::of(arrival, expected);
             let mut data = bytemuck::zeroed_vec(status.as_ref().map_or(0, |status| status.len));
             // SAFETY: the receive has ended when the wait returns.
-            process.wait_for(CALL, process.receive_claimed(message, unsafe { destination(&mut data) })?)?;
+            process.receive_claimed(CALL, message, unsafe { destination(&mut data) })?;
             Ok((data, status?))
         })
     }

@@ -119,7 +119,7 @@ impl<'a> Circle<'a> {
         });
         let (message, arrival) = claimed.await;
         let mut items = ManuallyDrop::new(vec![T::zeroed(); arrival.len.div_ceil(size_of::<T>())]);
-        let receive = process.receive_claimed(message, buffer(&mut items))?;
+        let receive = process.start_claimed(message, buffer(&mut items))?;
         process.finished(receive).await?;
         let items = ManuallyDrop::into_inner(items);
         ensure!(
