@@ -108,8 +108,11 @@ impl State {
             // A message that came whole before its match has ended already.
             inflow.is_incoming = receive.phase == Phase::Moving;
             self.incoming.add(if inflow.is_incoming { len } else { 0 });
-            inflow.span =
+            let span =
                 self.flow.rendezvous(Side::Receive, (peer, self.me, inflow.sequence), envelope.tag, len);
+            if inflow.is_incoming {
+                inflow.span = span;
+            }
             if inflow.flags & wire::LENT == 0 {
                 self.ask_for(index);
             }

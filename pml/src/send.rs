@@ -193,7 +193,8 @@ impl Pml {
         let send = &mut sends[index];
         let (peer, len, endpoint) = (send.peer, send.buffer.len(), endpoints.get(send.peer));
         let is_first = send.phase == Phase::Waiting;
-        if is_first && !flow.allows_envelope(&endpoint.account) {
+        // A cancel may be what frees the credit.
+        if is_first && !flow.allows_envelope(&endpoint.account) && !matches!(send.cargo, Cargo::Cancel(_)) {
             return Ok(false);
         }
         let flags = if is_first && send.cargo == Cargo::Message {
@@ -308,6 +309,10 @@ impl Send {
             && matches!(route.rails[..], [only] if self.lend(&mut rails[usize::from(only)], only.into()));
         let is_better_asked = unasked < len && (*unanswered > 0 || can_put || self.is_lent);
         self.unasked = if has_credit && !is_better_asked { unasked } else { 0 };
+        // One that now leaves whole gives up its key, since the answer to that would pass for its match.
+        if let Some((rail, key)) = self.exposure.take_if(|_| self.unasked == len) {
+            rails[rail].module.deregister(key);
+        }
         if let [only] = route.rails[..]
             && len > self.unasked.max(route.rndv_eager_limit).max(route.eager_bound)
         {
