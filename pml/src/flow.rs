@@ -83,7 +83,7 @@ pub struct Flow {
     /// Time spent waiting since a starved peer's message was last consumed, and when it was last added to.
     stall: Option<(Duration, Duration)>,
     pub held_sends: usize,
-    /// Credit regained since a receive was last posted: how much this rank has sent without consuming.
+    /// Credit regained since a receive was last posted or a message claimed: how much this rank has sent without consuming.
     pub regained: usize,
     pub probe: PmlProbe,
 }
@@ -213,7 +213,8 @@ impl State {
     #[inline(never)]
     fn consumed_under_pressure(&mut self, peer: Peer) {
         let (flow, account) = (&mut self.flow, &mut self.endpoints.get(peer).account);
-        if account.is_starved || !flow.is_spent {
+        // A peer that once lacked credit and has since been kept up with says nothing of another's flood.
+        if account.is_starved && account.stored >= flow.batch || !flow.is_spent {
             flow.stall = None;
         }
         // One peer's flood does not hold back another whose messages are being consumed.

@@ -103,6 +103,7 @@ impl Pml {
         }
         let message = self.state.unexpected.take(&pattern)?;
         self.state.messages[message].is_claimed = true;
+        self.state.flow.regained = 0;
         Some((MessageHandle(message), self.state.messages[message].arrival))
     }
 

@@ -4,6 +4,8 @@ mod sides;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -56,6 +58,75 @@ fn waiting_for_a_late_sender_does_not_raise_the_budget_for_a_flooding_one() {
         sides[0].pml.stalled(&|peer| peer == Peer(needed)).unwrap();
         assert_eq!(sides[0].total("limpid_pml_budget_growths_total"), growths);
     }
+}
+
+#[test]
+fn a_peer_that_once_lacked_credit_does_not_keep_the_budget_from_growing_for_another() {
+    let (flooder, worker, last) = (1, 2, Tag(9));
+    static NOW: AtomicU64 = AtomicU64::new(0);
+    let clock = |_: &_| -> Clock { Box::new(|| Duration::from_millis(NOW.load(Relaxed))) };
+    let mut sides = shared_by(clock, 3, &Values::default().with("pml_unexpected_budget", 64 << 10));
+    let (message, mut room) = ([0; 200], [0; 200]);
+    let poll = |sides: &mut [Side]| (0..30).for_each(|turn| _ = sides[turn % 3].pml.progress());
+    sides[worker].send(0, 7, &message);
+    for (sender, count) in [(flooder, 2000), (worker, 100)] {
+        for _ in 0..count {
+            sides[sender].send(0, sender as u32, &message);
+            poll(&mut sides);
+        }
+    }
+    sides[flooder].send(0, last.0, &message);
+    let end = sides[0].receive(last, &mut []);
+    let has_ended = (0..10_000).any(|round| {
+        if round >= 100 {
+            sides[worker].send(0, worker as u32, &message);
+        }
+        poll(&mut sides);
+        let work = sides[0].receive(Tag(worker as u32), &mut room);
+        finish(&mut sides, 0, Some(work));
+        for _ in 0..2 {
+            NOW.fetch_add(1, Relaxed);
+            sides[0].pml.stalled(&|_| false).unwrap();
+        }
+        sides[0].pml.has_ended(end)
+    });
+    assert!(has_ended);
+}
+
+#[test]
+fn a_synchronous_send_that_waited_for_credit_and_a_fragment_still_waits_for_its_match() {
+    let mut sides = shared(2, &Values::default().with("btl_sm_fbox_max", 0));
+    sides[0].pml.send_further_ahead(false, |_| true);
+    let message = pattern(0, 128 << 10);
+    let sends = Vec::from_fn(1000, |_| sides[0].send_in(Mode::Synchronous, 1, 0, &message).unwrap());
+    (0..100).for_each(|turn| _ = sides[1 - turn % 2].pml.progress());
+    assert!(!sends.iter().any(|&send| sides[0].pml.has_ended(send)));
+}
+
+#[test]
+fn a_rank_that_claims_messages_and_passes_them_on_holds_its_sender_back() {
+    let mut sides = shared(3, &Values::default().with("pml_unexpected_budget", 8 << 10));
+    for from in [0, 1] {
+        for _ in 0..100 {
+            sides[from].send(from as u32 + 1, 0, &[0; 200]);
+            (0..30).for_each(|turn| _ = sides[turn % 3].pml.progress());
+        }
+    }
+    let (claimed, _) = sides[1].pml.claim(Envelope::default()).unwrap();
+    sides[1].pml.take_claimed(claimed, &Buffer::default()).unwrap();
+    sides[1].pml.stalled(&|_| false).unwrap();
+    assert_eq!(sides[1].total("limpid_pml_budget_growths_total"), 0);
+}
+
+#[test]
+fn sends_can_be_cancelled_at_the_limit_of_the_budget() {
+    let values = Values::default().with("pml_unexpected_budget", 8 << 10);
+    let mut sides = shared(2, &values.with("pml_unexpected_limit", 8 << 10));
+    let sends = Vec::from_fn(500, |_| sides[0].send_in(Mode::Synchronous, 1, 0, &[0; 8]).unwrap());
+    (0..1000).for_each(|turn| _ = sides[turn % 2].pml.progress());
+    sends.iter().for_each(|&send| sides[0].pml.cancel(send).unwrap());
+    sends.into_iter().for_each(|send| finish(&mut sides, 0, Some(send)));
+    assert_eq!(sides[1].pml.unexpected().count(), 0);
 }
 
 #[test]

@@ -55,6 +55,7 @@ struct Sent {
     len: usize,
     memory: Memory,
     request: Option<RequestId>,
+    is_synchronous: bool,
     was_cancelled: bool,
 }
 
@@ -93,9 +94,11 @@ impl Run {
             .with("pml_unexpected_budget", [1 << 10, 8 << 10, 1 << 20][random.random_range(0..3)])
             .with("pml_request_cache_size", 2);
         let settings = Settings::read(Settings::PREFIX, &values);
+        let (sends_ahead, is_crowded): (bool, bool) = random.random();
         let rank = |(job, modules): limpid_btl::simulation::Host| {
             let mut pml = Pml::new((job.me, job.size()), modules, &settings, &job.recorder, network.clock());
             pml.attach_buffer(usize::MAX);
+            pml.send_further_ahead(is_crowded, |_| sends_ahead);
             let active_heard = Arc::new(Mutex::new(vec![0; size as usize]));
             let heard = active_heard.clone();
             let handler = move |from: Peer, bytes: &[u8], _: &mut Replies| {
@@ -137,7 +140,8 @@ impl Run {
             memory.bytes.fill(0);
         }
         rank.blocked = request.filter(|_| blocks).map(|_| number);
-        rank.sent.push(Sent { to, envelope, len, memory, request, was_cancelled: false });
+        let is_synchronous = mode == Mode::Synchronous;
+        rank.sent.push(Sent { to, envelope, len, memory, request, is_synchronous, was_cancelled: false });
     }
 
     fn pattern(&mut self) -> Envelope {
@@ -156,7 +160,15 @@ impl Run {
             Some((message, arrival)) => {
                 assert_eq!(Some(arrival), probed);
                 pml.progress();
-                pml.receive_claimed(message, memory.buffer()).map(Reception::Pending)
+                match self
+                    .random
+                    .random_bool(0.5)
+                    .then(|| pml.take_claimed(message, &memory.buffer()))
+                    .flatten()
+                {
+                    Some(arrival) => Ok(Reception::Complete(arrival)),
+                    None => pml.receive_claimed(message, memory.buffer()).map(Reception::Pending),
+                }
             }
             None if self.random.random_bool(0.3) => pml.receive_attended(pattern, memory.buffer(), 3),
             None => pml.receive(pattern, memory.buffer()).map(Reception::Pending),
@@ -192,10 +204,12 @@ impl Run {
         if !moved {
             rank.pml.stalled(&|_| false).unwrap();
         }
-        for sent in &mut rank.sent {
+        let mut matched = Vec::new();
+        for (number, sent) in rank.sent.iter_mut().enumerate() {
             if let Some(completion) = sent.request.and_then(|request| rank.pml.finish(request)) {
                 (sent.request, sent.was_cancelled) = (None, completion == Completion::Cancelled);
                 sent.memory.bytes.fill(0);
+                matched.extend(sent.is_synchronous.then_some((sent.to, number as u8)));
             }
         }
         for posted in &mut rank.posted {
@@ -206,6 +220,10 @@ impl Run {
             }
         }
         rank.blocked.take_if(|number| rank.sent[*number].request.is_none());
+        for (to, number) in matched {
+            let is_it = |arrival: Arrival| (arrival.peer.index(), arrival.element) == (me, number);
+            assert!(!self.ranks[to].pml.unexpected().any(is_it), "a synchronous send ended before its match");
+        }
         moved
     }
 
