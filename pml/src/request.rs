@@ -288,7 +288,9 @@ impl Receives {
 
     #[inline(always)]
     pub fn release(&mut self, index: u32) {
-        self.pool.release(index).phase = Phase::Free;
+        let receive = self.pool.release(index);
+        receive.phase = Phase::Free;
+        receive.buffer.forget_datatype();
     }
 
     /// The receive, if it still waits for bytes.

@@ -79,6 +79,15 @@ impl Buffer {
         self.plan = other.plan;
     }
 
+    /// Lets go of the plan, which may be large, in a buffer that is not used again.
+    #[inline(always)]
+    pub(crate) fn forget_datatype(&mut self) {
+        if self.plan.is_some() {
+            std::hint::cold_path();
+            *self = Self::default();
+        }
+    }
+
     /// The length of the packed stream in bytes.
     #[inline]
     pub fn len(&self) -> usize {

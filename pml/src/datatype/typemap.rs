@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::plan::{Node, Plan, Sequence};
+use super::plan::{Node, Plan, Sequence, Shape};
 use super::{DatatypeError::Overflow, Predefined, Result};
 
 /// A range of displacements in bytes. A resized type's may run backwards.
@@ -116,7 +116,14 @@ impl Typemap {
             marked: self.marked,
             alignment: self.alignment,
         };
-        piece.repeated(length, self.plan.extent)
+        let mut piece = piece.repeated(length, self.plan.extent)?;
+        // A type may have millions of blocks, which can all share this plan.
+        if let Shape::Repeat(body) = &mut piece.data.shape
+            && (body.size, body.extent, self.plan.element.offset) == (self.plan.size, self.plan.extent, 0)
+        {
+            *body = self.plan.clone();
+        }
+        Ok(piece)
     }
 
     /// Blocks of these lengths, at displacements of so many `unit`s.

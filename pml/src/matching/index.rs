@@ -35,8 +35,9 @@ impl Index {
     #[inline(always)]
     fn find(&self, key: &Envelope) -> (&Cell<u32>, Option<&Node>) {
         // Neighbouring tags mostly get neighbouring buckets, which spares the cache.
-        let spread = ((key.tag.0 >> 4) ^ (key.source.0 << 12) ^ key.context.0.rotate_left(20))
-            .wrapping_mul(0x9e37_79b1);
+        // The factors keep a tag that is made of its sender's rank from cancelling that rank.
+        let sender = key.source.0.wrapping_mul(0x85eb_ca6b) ^ key.context.0.wrapping_mul(0xc2b2_ae35);
+        let spread = ((key.tag.0 >> 4) ^ sender).wrapping_mul(0x9e37_79b1);
         let mut link = &self.buckets[((spread >> self.shift) ^ (key.tag.0 % 16)) as usize];
         while let Some(node) = self.nodes.get(link.get() as usize) {
             if node.key == *key {
