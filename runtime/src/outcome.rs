@@ -35,9 +35,10 @@ impl Process {
         self.test(|inquiry| self.inquire(request, inquiry), ready)
     }
 
-    /// Makes progress once, and says whether every request has ended.
+    /// Makes progress, and says whether every request has ended.
     #[inline]
     pub fn test_all(&self, requests: impl Iterator<Item = Request> + Clone) -> bool {
+        self.progress_for(requests.size_hint().1.unwrap_or(0));
         if self.is_interposed() {
             self.decide_all(&requests.collect::<Requests>())
         } else {
@@ -51,6 +52,14 @@ impl Process {
             |inquiry: &mut Inquiry| requests.clone().for_each(|request| self.inquire(request, inquiry));
         self.test(describe, || requests.clone().all(|request| self.has_ended(request)).then_some(()))
             .is_some()
+    }
+
+    /// A poll takes only so many messages. A program that looks through many `requests` after each would take a time
+    /// that grows with their square.
+    #[inline]
+    fn progress_for(&self, requests: usize) {
+        const REQUESTS_A_POLL: usize = 128;
+        (0..requests / REQUESTS_A_POLL).all(|_| self.progress());
     }
 
     /// As [`wait_any`](Self::wait_any), but makes progress only once.
@@ -98,6 +107,7 @@ impl Process {
     pub fn keep_ended<K: Copy>(&self, call: Option<Call>, requests: &mut Vec<(K, Request)>) {
         // These calls are fair (MPI 3.1 §3.7.5): requests that end at once must not keep the others from ending.
         self.progress();
+        self.progress_for(requests.len());
         if self.any(call, requests.iter().copied()).is_none() {
             requests.clear();
         } else if self.is_interposed() {

@@ -92,7 +92,7 @@ impl Replaying {
             match self.events.read().unwrap_or_else(|error| self.fail(error))? {
                 Event::Missed { polls } => self.misses = polls,
                 Event::Send(message) if message.origin == Origin::Task => self.pair(message, true),
-                Event::End | Event::Matched { .. } | Event::Cancelled { .. } => {}
+                Event::Matched { .. } | Event::Cancelled { .. } => {}
                 call => {
                     self.probe.replayed();
                     return Some(call);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use limpid_btl::{Framework, Peer, Tag};
 use limpid_pml::log::Feed;
-use limpid_telemetry::{Awaited, lock};
+use limpid_telemetry::{Awaited, Note, lock};
 
 use crate::outcome::HALTED;
 use crate::process::Process;
@@ -102,7 +102,10 @@ fn feed_awaited(process: &Process, feed: &mut Feed, call: Call, inquiry: &Inquir
         return false;
     }
     let mut has_fed = false;
-    for sender in senders(inquiry).unwrap_or_else(|| (0..process.job.size() as u32).collect()) {
+    let senders = senders(inquiry).unwrap_or_else(|| (0..process.job.size() as u32).collect());
+    // An inquiry walks all the wait's requests, so one that leaves out many must bring many.
+    let each = 1 + inquiry.omitted as usize / senders.len().max(Note::MOST);
+    for sender in senders.into_iter().flat_map(|sender| std::iter::repeat_n(sender, each)) {
         match feed.next(Peer(sender)) {
             Ok(Some((arrival, payload))) => {
                 process.pml().feed(arrival, payload);
