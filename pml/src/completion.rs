@@ -25,6 +25,37 @@ impl State {
             None => Phase::Free,
         }
     }
+
+    /// Moves a send on to whatever comes next for it.
+    pub(crate) fn settle_send(&mut self, index: u32) {
+        let send = &mut self.sends[index];
+        if send.is_queued || send.awaits_ack {
+            return;
+        }
+        if send.sent < send.buffer.len() {
+            send.is_queued = true;
+            self.endpoints.backlog(send.peer).bulk.push_back(index);
+        } else if send.transfers == 0 && send.exposure.is_none() {
+            self.end_send(index, Phase::Done);
+        }
+    }
+
+    pub(crate) fn end_send(&mut self, index: u32, phase: Phase) {
+        if phase == Phase::Cancelled {
+            self.cancelled(RequestId::send(index));
+        }
+        let send = &mut self.sends[index];
+        send.phase = phase;
+        send.span = Default::default();
+        self.withdrawn.extend(send.exposure.take());
+        if send.is_buffered {
+            self.buffered -= send.buffer.len();
+            self.buffered_sends -= 1;
+        }
+        if send.is_detached {
+            self.sends.release(index);
+        }
+    }
 }
 
 impl Pml {

@@ -12,7 +12,7 @@ use crate::pool::Handle;
 use crate::rail::Rail;
 use crate::request::{Phase, Send};
 use crate::wire::{self, Ack, Span};
-use crate::{Pml, RequestId, State};
+use crate::{Pml, State};
 
 /// What a transfer in flight is for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -140,37 +140,6 @@ impl State {
         let was_awaited = std::mem::take(&mut send.awaits_ack);
         self.endpoints.get(send.peer).unanswered -= usize::from(was_awaited);
         was_awaited.then_some(index)
-    }
-
-    /// Moves a send on to whatever comes next for it.
-    pub(crate) fn settle_send(&mut self, index: u32) {
-        let send = &mut self.sends[index];
-        if send.is_queued || send.awaits_ack {
-            return;
-        }
-        if send.sent < send.buffer.len() {
-            send.is_queued = true;
-            self.endpoints.backlog(send.peer).bulk.push_back(index);
-        } else if send.transfers == 0 && send.exposure.is_none() {
-            self.end_send(index, Phase::Done);
-        }
-    }
-
-    pub(crate) fn end_send(&mut self, index: u32, phase: Phase) {
-        if phase == Phase::Cancelled {
-            self.cancelled(RequestId::send(index));
-        }
-        let send = &mut self.sends[index];
-        send.phase = phase;
-        send.span = Default::default();
-        self.withdrawn.extend(send.exposure.take());
-        if send.is_buffered {
-            self.buffered -= send.buffer.len();
-            self.buffered_sends -= 1;
-        }
-        if send.is_detached {
-            self.sends.release(index);
-        }
     }
 
     pub(crate) fn on_transfer_end(&mut self, token: Token, outcome: Outcome, rail: usize, probe: &RailProbe) {
