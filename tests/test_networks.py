@@ -250,6 +250,19 @@ def test_strangers_on_a_ranks_port_harm_nothing(limpid, hosts, program):
     job.wait().metrics.assert_carried(1e5, btl="tcp")
 
 
+def test_a_peer_to_which_there_is_no_route_is_named_with_its_address(hosts, program):
+    hosts.shell(1, "ip address flush dev eth0 && ip address add 10.9.0.2/24 dev eth0")
+    job = hosts.run(2, program, "exchange", 1, check=False)
+    assert job.status != 0 and "no route to those" in job.stderr and "tcp rail eth0" in job.stderr, job
+
+
+def test_the_highest_port_holds_without_a_lowest(limpid, program):
+    enter, params = limpid.namespace().enter, {"btl": "self,tcp", "btl_tcp_port_max": 2000}
+    limpid.start(2, program, "gated", params=params, inside=enter).wait_for("ready", 2)
+    listening = limpid.execute(*enter, "ss", "-Htln").stdout.splitlines()
+    assert listening and all(int(line.split()[3].rsplit(":")[-1]) <= 2000 for line in listening)
+
+
 def test_a_job_on_one_node_opens_no_port(limpid, program):
     enter = limpid.namespace().enter
     limpid.start(2, program, "gated", inside=enter).wait_for("ready", 2)

@@ -235,9 +235,9 @@ pub trait Module: Send {
     /// Whether this rail may lead to `peer`. Asked once, at the first traffic with that peer.
     fn reaches(&mut self, peer: Peer) -> bool;
 
-    /// Why the rail answered [`Refusal::Unreachable`], with the addresses that it tried.
-    fn unreachable(&self, peer: Peer) -> String {
-        format!("{peer} cannot be reached")
+    /// Why a network rail does not reach `peer`, or answered [`Refusal::Unreachable`], with the addresses.
+    fn unreachable(&self, _peer: Peer) -> Option<String> {
+        None
     }
 
     /// Space for a fragment of exactly `size` bytes, at most `max_send_size`. The caller fills it, and its

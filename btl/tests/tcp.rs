@@ -111,7 +111,7 @@ fn a_refused_connection_names_the_peer_and_its_address() {
     let gone = address(&ranks.pop().unwrap());
     assert!(ranks[0].module.reaches(Peer(1)));
     until(&mut ranks, |ranks| ranks[0].try_send(Peer(1), b"", Purpose::Message) == Err(Refusal::Unreachable));
-    let why = ranks[0].module.unreachable(Peer(1));
+    let why = ranks[0].module.unreachable(Peer(1)).unwrap();
     assert!(why.contains("rank 1") && why.contains("lo/0") && why.contains(&gone), "{why}");
     assert_eq!(count(&ranks[0], "rails_left_out"), 1);
 }

@@ -140,7 +140,7 @@ impl Route {
         if best.is_some() {
             return Ok(());
         }
-        let reasons = self.unreachable.iter().map(|&rail| rails[usize::from(rail)].module.unreachable(peer));
+        let reasons = rails.iter().filter_map(|rail| rail.module.unreachable(peer));
         Err(Fault(match reasons.collect::<Vec<_>>().join("; ") {
             reasons if reasons.is_empty() => format!("no BTL reaches {peer}; add one to the btl parameter"),
             reasons => reasons,

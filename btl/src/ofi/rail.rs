@@ -183,16 +183,16 @@ impl Module for Rail {
         self.meet(peer, traffic).map_err(|fault| traffic.breakage.fail(fault)) == Ok(true)
     }
 
-    fn unreachable(&self, peer: Peer) -> String {
+    fn unreachable(&self, peer: Peer) -> Option<String> {
         let traffic = lock(&self.shared.traffic);
         let why = match traffic.contacts.get(&peer).map(|contact| &contact.state) {
             Some(State::Unreachable(why)) => why,
             _ => "it has no such rail",
         };
-        format!(
+        Some(format!(
             "{peer} cannot be reached on {}: {why}. Choose the device with btl_ofi_domains",
             traffic.name()
-        )
+        ))
     }
 
     fn allocate(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<&mut [u8], Refusal> {

@@ -9,6 +9,7 @@ pub mod frame;
 pub mod handshake;
 mod inlet;
 pub mod interface;
+mod listener;
 mod loan;
 mod outbox;
 mod rail;
@@ -27,8 +28,9 @@ use crossbeam_queue::SegQueue;
 use self::channel::Channel;
 use self::inlet::Windows;
 use self::interface::{Interface, Path, Port};
+use self::listener::Listener;
 use self::rail::Rail;
-use self::switchboard::{Listener, Switchboard};
+use self::switchboard::Switchboard;
 use crate::component::Opened;
 use crate::free_list::Limits;
 use crate::parameter::Values;
@@ -49,7 +51,7 @@ crate::parameters! {
         if_exclude: Vec<String> = Vec::new(), List;
         /// Connections to each peer on each interface.
         links: usize = 1, Count(1..=64);
-        /// The lowest port to listen on. With 0 the system chooses.
+        /// The lowest port to listen on. With 0 the system chooses, unless the highest is set.
         port_min: usize = 0, Count(0..=65535);
         /// The highest port to listen on.
         port_max: usize = 65535, Count(1..=65535);

@@ -67,7 +67,7 @@ impl Rail {
                 News::Unreachable(peer, why) => {
                     self.sender.set_state(peer, State::Unreachable(why));
                     if !lock(&self.sender.routes[&peer].channel.outbox).is_empty() {
-                        self.breakage.lose_peer(self.unreachable(peer));
+                        self.breakage.lose_peer(self.unreachable(peer).unwrap_or_default());
                     }
                 }
                 News::Fault(fault) => self.breakage.fail(fault),
@@ -161,7 +161,7 @@ impl Module for Rail {
         reaches
     }
 
-    fn unreachable(&self, peer: Peer) -> String {
+    fn unreachable(&self, peer: Peer) -> Option<String> {
         let why = match self.sender.routes.get(&peer).map(|route| &route.state) {
             Some(State::Unreachable(why)) => why.clone(),
             _ => {
@@ -172,7 +172,7 @@ impl Module for Rail {
                 )
             }
         };
-        format!("{peer} cannot be reached on tcp rail {}: {why}", self.attributes.rail)
+        Some(format!("{peer} cannot be reached on tcp rail {}: {why}", self.attributes.rail))
     }
 
     fn allocate(&mut self, peer: Peer, size: usize, purpose: Purpose) -> Result<&mut [u8], Refusal> {

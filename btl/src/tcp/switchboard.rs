@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use limpid_telemetry::{Connecting, NetworkProbe};
-use socket2::Socket;
 
 use super::channel::{Channel, Connection};
 use super::handshake::{Handshake, Hello, Verdict};
-use super::interface::{Interface, Path, Port};
+use super::interface::Path;
+use super::listener::Listener;
 use super::steward::Steward;
-use super::{Call, NAME, News, STRIPE, Settings, Shared, socket};
+use super::{Call, NAME, News, STRIPE, Shared, socket};
 use crate::watcher::{Duty, Round, lock};
 use crate::{Fault, Peer};
 
@@ -28,42 +28,6 @@ const ALLOW_FILES: &str = "Raise the hard limit on open files, `ulimit -Hn`";
 
 fn is_out_of_files(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
-}
-
-pub struct Listener {
-    pub port: Port,
-    socket: Socket,
-}
-
-impl Listener {
-    /// Listens on each address. One that is not ready for use, as a tentative IPv6 address, is left out.
-    pub fn on_all(interfaces: &mut [Interface], settings: &Settings) -> Result<Vec<Self>, Fault> {
-        let first = settings.port_min as u16;
-        let ports = first..=if first == 0 { 0 } else { settings.port_max as u16 };
-        let mut listeners = Vec::new();
-        for (interface, Interface { name, subnets }) in interfaces.iter_mut().enumerate() {
-            for subnet in std::mem::take(subnets) {
-                let listen = || {
-                    let socket = socket::listen(subnet.addr(), ports.clone(), settings)?;
-                    let address = socket.local_addr()?.as_socket().ok_or(ErrorKind::Unsupported)?;
-                    io::Result::Ok(Self { port: Port { interface, address }, socket })
-                };
-                match listen() {
-                    Ok(listener) => listeners.push(listener),
-                    Err(error) if error.kind() == ErrorKind::AddrNotAvailable => continue,
-                    Err(error) => {
-                        return Err(Fault(format!(
-                            "tcp cannot listen on {name} ({}): {error}. Check btl_tcp_port_min and \
-                             btl_tcp_port_max, or leave the interface out with btl_tcp_if_exclude",
-                            subnet.addr()
-                        )));
-                    }
-                }
-                subnets.push(subnet);
-            }
-        }
-        Ok(listeners)
-    }
 }
 
 /// A [`Call`] being worked through, a path at a time.
