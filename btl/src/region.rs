@@ -51,12 +51,12 @@ impl Backing {
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| (offset + len) as u64 > limit) {
             return Err(io::Error::other("the limit on file size (ulimit -f) is too low"));
         }
-        loop {
-            match fs::fallocate(&self.0, FallocateFlags::empty(), offset as u64, len as u64) {
-                Err(Errno::INTR) => {}
-                result => return Ok(result?),
-            }
-        }
+        let allocate = || fs::fallocate(&self.0, FallocateFlags::empty(), offset as u64, len as u64);
+        Ok(match allocate() {
+            // Older kernels undo all that they have done at any signal, so under a profiler's timer no try would end.
+            Err(Errno::INTR) => crate::with_signals_blocked(|| rustix::io::retry_on_intr(allocate)),
+            result => result,
+        }?)
     }
 
     pub fn map(&self, len: usize) -> io::Result<Region> {
