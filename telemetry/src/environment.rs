@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 /// A container's environment file keeps the quotes and carriage returns that a shell or an editor would drop.
 pub fn unquoted(value: &OsStr) -> &OsStr {
-    OsStr::from_bytes(match value.as_bytes().trim_ascii() {
-        [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
-        bytes => bytes,
-    })
+    let bytes = value.as_bytes().trim_ascii();
+    let inside = |[open, close]: [&str; 2]| bytes.strip_circumfix(open.as_bytes(), close.as_bytes());
+    OsStr::from_bytes(
+        [["\"", "\""], ["'", "'"], ["“", "”"], ["‘", "’"]].into_iter().find_map(inside).unwrap_or(bytes),
+    )
 }
 
 /// No shell expands a tilde in a file, or in `--param=record=~/log`.

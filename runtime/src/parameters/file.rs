@@ -12,15 +12,17 @@ const LARGEST: u64 = 1 << 20;
 
 pub(super) fn read(path: PathBuf) -> Result<Vec<Setting>, Error> {
     let unusable = |cause: String| Error::File { path: path.clone(), cause };
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let length = File::open(&path)
-        .and_then(|file| file.take(LARGEST).read_to_string(&mut text))
+        .and_then(|file| file.take(LARGEST).read_to_end(&mut bytes))
         .map_err(|error| unusable(error.to_string()))?;
     if length as u64 == LARGEST {
         return Err(unusable("it is not under 1 MiB".into()));
     }
+    // This heeds a byte-order mark. What is not text then matters only in a value.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let table = DeTable::parse(&text).map_err(|error| {
-        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(length))];
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
         let line = before.iter().filter(|&&byte| byte == b'\n').count();
         let written = text.lines().nth(line).unwrap_or_default();
         let remedy = "TOML wants `name = 4`, `name = \"64k\"` or `name = [\"a\", \"b\"]`";
@@ -45,6 +47,9 @@ fn flatten(prefix: &str, table: &DeTable, found: &mut Vec<(String, String)>) -> 
             DeValue::Table(inner) => flatten(&format!("{name}_"), inner, found)?,
             value => {
                 let text = as_text(value).ok_or_else(|| format!("{name:?} is not a number, text or list"))?;
+                if text.contains(char::REPLACEMENT_CHARACTER) {
+                    return Err(format!("the value of {name:?} is not UTF-8; save the file as that"));
+                }
                 found.push((name, text));
             }
         }

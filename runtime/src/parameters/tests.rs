@@ -21,7 +21,11 @@ limpid_btl::parameters! {
     }
 }
 
-fn resolved(file: &str, variables: &[(&str, &str)], overrides: &[(&str, &str)]) -> Result<Resolved, String> {
+fn resolved(
+    file: impl AsRef<[u8]>,
+    variables: &[(&str, &str)],
+    overrides: &[(&str, &str)],
+) -> Result<Resolved, String> {
     let config = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&config, file).unwrap();
     let environment = variables.iter().map(|&(name, text)| (name.into(), text.into()));
@@ -47,17 +51,21 @@ fn later_sources_win() {
 fn files_are_read_as_people_write_them() {
     let file = "\u{feff}# Mine\r\n [SM] \r\nList-Max = 0x10\r\nlimit = ' 64 KB'\r\nspin = '50 US'\r\n\
                 copy = 'On'\r\npaths = ['self', ' sm']";
-    let sample = Sample::read("sm_", &resolved(file, &[], &[]).unwrap().values);
-    assert_eq!((sample.list_max, sample.limit, sample.copy), (16, 65536, true));
-    assert_eq!(sample.spin, Duration::from_micros(50));
-    assert_eq!(sample.paths, ["self", "sm"]);
+    let utf_16 = file.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [file.into(), utf_16, [file.as_bytes(), b" # Zo\xeb"].concat()] {
+        let sample = Sample::read("sm_", &resolved(bytes, &[], &[]).unwrap().values);
+        assert_eq!((sample.list_max, sample.limit, sample.copy), (16, 65536, true));
+        assert_eq!(sample.spin, Duration::from_micros(50));
+        assert_eq!(sample.paths, ["self", "sm"]);
+    }
+    assert!(resolved(b"sm_paths = 'Zo\xeb'", &[], &[]).unwrap_err().contains("not UTF-8"));
 }
 
 #[test]
 fn the_environment_is_read_as_people_write_it() {
     let variables = [
         ("limpid_sm_list_max", " 8\r"),
-        ("LIMPID_SM_LIMIT", "'1 K'"),
+        ("LIMPID_SM_LIMIT", "“1 K”"),
         ("LIMPID_SM_PATHS", "\"self, sm\"\r"),
         ("LIMPID_SM_COPY", "\r"),
         ("LIMPID_HOME", "/opt/limpid"),
@@ -65,6 +73,7 @@ fn the_environment_is_read_as_people_write_it() {
     let sample = Sample::read("sm_", &resolved("", &variables, &[]).unwrap().values);
     assert_eq!((sample.list_max, sample.limit, sample.copy), (8, 1024, false));
     assert_eq!(sample.paths, ["self", "sm"]);
+    assert_eq!(parse(&Kind::List, "[\"self\", 'sm']"), Ok(Value::List(sample.paths)));
     let log = std::env::home_dir().unwrap().join("log");
     assert_eq!(parse(&Kind::Text, "~/log"), Ok(Value::Text(log.to_str().unwrap().into())));
 }

@@ -116,5 +116,5 @@ fn choice(valid: &[&str], word: &str) -> Result<String, String> {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
+    text.split(|c: char| ",[]\"'“”‘’".contains(c) || c.is_whitespace()).filter(|word| !word.is_empty())
 }
