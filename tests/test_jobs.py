@@ -29,6 +29,7 @@ def test_a_rank_that_fails_ends_the_job_and_is_named(limpid, program, act, statu
     assert job.status == status
     assert job.stderr.startswith("limpid: rank 2") and message in job.stderr
     assert job.stdout.count("of 3") == 3, "what the ranks printed was lost"
+    assert act != "crash" or "last words" in job.stdout
     job.metrics.assert_carried(3 * RING_BYTES)
 
 

@@ -49,6 +49,7 @@ pub mod request;
 pub mod selection;
 #[doc(hidden)]
 pub mod start;
+mod stdout;
 mod task;
 mod traces;
 mod wait;

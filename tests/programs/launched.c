@@ -29,6 +29,7 @@ int main(int argc, char **argv) {
     const char *act = argc > 1 ? argv[1] : "";
     int rank, size, *appnum, has_appnum, out[WORDS], in[WORDS];
     if (!strcmp(act, "disturb")) start_signal_storm();
+    if (!strcmp(act, "crash")) puts("banner");
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -46,7 +47,7 @@ int main(int argc, char **argv) {
     if (rank == size - 1) {
         if (!strcmp(act, "abort")) MPI_Abort(MPI_COMM_WORLD, 5);
         if (!strcmp(act, "leave")) return 0;
-        if (!strcmp(act, "crash")) raise(SIGKILL);
+        if (!strcmp(act, "crash")) puts("last words"), raise(SIGKILL);
         if (!strcmp(act, "hang")) pause();
     }
     MPI_Barrier(MPI_COMM_WORLD);

@@ -17,10 +17,6 @@ use crate::parameters::{JobParameters, Values};
 /// Where Slurm, PBS, LSF and Flux put their job id.
 const SCHEDULER_IDS: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
 
-unsafe extern "C" {
-    static mut stdout: *mut libc::FILE;
-}
-
 /// Why a rank could not join its job or hear from it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -81,13 +77,13 @@ impl Wireup {
         } else {
             return singleton::start();
         };
-        flush_lines();
+        crate::stdout::flush_lines();
         Ok(wireup)
     }
 
     /// Takes the place of one rank of a job whose other ranks do not run.
     pub fn alone(rank: u32, size: u32, appnum: Option<u32>) -> Result<Self, Error> {
-        flush_lines();
+        crate::stdout::flush_lines();
         singleton::alone(rank, size, appnum)
     }
 
@@ -149,8 +145,7 @@ impl Wireup {
     pub fn abort(&self, code: i32, message: &str) -> ! {
         let status = exit_status(code);
         // The launcher may kill this process before `exit` has flushed what the program printed.
-        // SAFETY: the C library keeps `stdout` valid for the life of the process.
-        unsafe { libc::fflush(stdout) };
+        crate::stdout::flush();
         self.say(message);
         limpid_telemetry::trace::finish();
         self.launcher.abort(status);
@@ -180,12 +175,6 @@ pub fn name_step(program: &std::path::Path) -> io::Result<String> {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').take(24).collect();
     Ok(format!("{}-{:08x}", if name.is_empty() { "job" } else { &name }, u32::from_ne_bytes(random()?)))
-}
-
-fn flush_lines() {
-    // A launcher reads through a pipe, where C would hold back a hung or killed rank's last lines.
-    // SAFETY: `stdout` is always valid, and with no buffer given the call only sets a mode.
-    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }
 
 fn random<const N: usize>() -> io::Result<[u8; N]> {

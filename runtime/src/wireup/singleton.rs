@@ -1,10 +1,5 @@
 //! A rank with no launcher: a job of one, or one rank of a log.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
-use limpid_telemetry::lock;
-
 use super::{Error, Launcher, Place, Wireup, name_step, number_in};
 
 /// Variables by which a launcher says that it started several tasks, and how to have it wire them up.
@@ -15,7 +10,6 @@ const TASK_COUNTS: [(&str, &str); 3] = [
 ];
 
 struct Singleton {
-    values: Mutex<BTreeMap<String, Vec<u8>>>,
     size: u32,
     appnum: Option<u32>,
 }
@@ -34,7 +28,7 @@ pub(super) fn start() -> Result<Wireup, Error> {
 
 pub(super) fn alone(rank: u32, size: u32, appnum: Option<u32>) -> Result<Wireup, Error> {
     let step = name_step(std::env::args_os().next().unwrap_or_default().as_ref())?;
-    Ok(Wireup::new(Place { rank, size, step }, Singleton { values: Mutex::default(), size, appnum }))
+    Ok(Wireup::new(Place { rank, size, step }, Singleton { size, appnum }))
 }
 
 impl Launcher for Singleton {
@@ -42,8 +36,7 @@ impl Launcher for Singleton {
         true
     }
 
-    fn put(&self, key: &str, value: &[u8]) -> Result<(), Error> {
-        lock(&self.values).insert(key.to_owned(), value.to_owned());
+    fn put(&self, _: &str, _: &[u8]) -> Result<(), Error> {
         Ok(())
     }
 
@@ -51,8 +44,8 @@ impl Launcher for Singleton {
         Ok(())
     }
 
-    fn get(&self, _: u32, key: &str) -> Result<Option<Vec<u8>>, Error> {
-        Ok(lock(&self.values).get(key).cloned())
+    fn get(&self, _: u32, _: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(None)
     }
 
     fn appnum(&self) -> Result<Option<u32>, Error> {
