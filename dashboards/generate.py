@@ -78,7 +78,7 @@ JOB = board("job", "Job", "One job: its totals, its stragglers and its queues.",
               bottom(rate("limpid_rank_wait_seconds_total", "rank", "rank"))),
         graph("Longest present waits", SECONDS, "A line that keeps rising is a stuck rank. Ask limpid why.",
               top(summed("limpid_rank_blocked_seconds", "rank", "rank"))),
-        graph("Sleeps", PER_SECOND, "Waits that lasted long enough for the rank to give up its core.",
+        graph("Sleeps", PER_SECOND, "Times that a waiting rank went to sleep. A long wait does so every wait_sleep.",
               rate("limpid_wait_sleeps_total")),
     ]],
     "Collectives": [[
@@ -92,6 +92,9 @@ JOB = board("job", "Job", "One job: its totals, its stragglers and its queues.",
                total("limpid_collective_board_bytes")),
         figure("Lent", BYTES, "Blocks of collectives that were copied just once, from the memory of MPI_Alloc_mem.",
                total("limpid_collective_lent_bytes_total")),
+    ], [
+        graph("Kept memory", BYTES, "The heap of MPI_Alloc_mem and the scratch memory of collectives, in use or spare.",
+              summed("limpid_memory_bytes", "store")),
     ]],
     "Matching and flow control": [[
         graph("Unexpected memory", BYTES, "Held for messages that came before their receives, and the budget.",

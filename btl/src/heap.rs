@@ -7,6 +7,7 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, Once};
 
+use limpid_telemetry::{MemoryProbe, Recorder};
 use rustix::mm::{MprotectFlags, MremapFlags, mprotect, mremap_fixed};
 use rustix::param::page_size;
 
@@ -39,12 +40,18 @@ struct Heap {
     blocks: BTreeMap<usize, Block>,
     /// Oldest first.
     spares: Vec<Block>,
+    probe: Option<MemoryProbe>,
 }
 
 fn heap() -> MutexGuard<'static, Heap> {
     static HEAP: Mutex<Heap> =
-        Mutex::new(Heap { backing: None, end: 0, blocks: BTreeMap::new(), spares: Vec::new() });
+        Mutex::new(Heap { backing: None, end: 0, blocks: BTreeMap::new(), spares: Vec::new(), probe: None });
     limpid_telemetry::lock(&HEAP)
+}
+
+/// Call before the first block is made.
+pub fn report_to(recorder: &Recorder) {
+    heap().probe = Some(recorder.memory("heap"));
 }
 
 /// The node's memory and swap, in bytes.
@@ -71,6 +78,7 @@ impl Heap {
         let block = Block { region: backing.map_range(self.end, size)?, offset: self.end };
         backing.reserve(self.end, size)?;
         self.end += size;
+        self.probe.iter().for_each(|probe| probe.took(size));
         Ok(block)
     }
 }
@@ -113,6 +121,8 @@ extern "C" fn in_child() {
     }
     heap.spares.clear();
     heap.backing = None;
+    // Its page is the parent's.
+    std::mem::forget(heap.probe.take());
 }
 
 /// Page-aligned memory, or `None` if the caller should use ordinary memory.
@@ -140,13 +150,14 @@ pub fn allocate(size: usize) -> Option<*mut u8> {
 pub unsafe fn free(start: *mut u8) -> bool {
     let mut heap = heap();
     let Some(block) = heap.blocks.remove(&start.addr()) else { return false };
-    let Heap { backing, spares, .. } = &mut *heap;
+    let Heap { backing, spares, probe, .. } = &mut *heap;
     spares.push(block);
     while spares.len() > MOST_SPARES
         || spares.iter().map(|spare| spare.region.size()).sum::<usize>() > SPARE_BYTES
     {
         let Block { region, offset } = spares.remove(0);
         backing.iter().for_each(|(backing, _)| backing.release(offset, region.size()));
+        probe.iter().for_each(|probe| probe.released(region.size()));
     }
     true
 }

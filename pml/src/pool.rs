@@ -139,6 +139,11 @@ impl Spares {
         Self { classes: vec![Vec::new(); 4 * usize::BITS as usize], room }
     }
 
+    /// The bytes that it would still keep.
+    pub fn room(&self) -> usize {
+        self.room
+    }
+
     /// The class that holds `len` bytes, and its capacity.
     fn class(len: usize) -> (usize, usize) {
         let last = len.max(64) - 1;

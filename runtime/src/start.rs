@@ -59,6 +59,8 @@ impl Member {
             Identity { job: wireup.job_name(&values), step: wireup.step().into(), rank: me.0, size };
         let job_name = identity.job.clone();
         let recorder = Recorder::create(identity);
+        limpid_btl::heap::report_to(&recorder);
+        crate::collective::scratch::report_to(&recorder);
         let uses_sm = size > 1 && selected.iter().any(|(component, _)| component.name == "sm");
         if uses_sm {
             // The first call takes the kernel over 10 ms once the process has a second thread.

@@ -53,6 +53,10 @@ groups! {
             "Times that a rank gave up a way of single copy because the system denied it.",
         reserved: Gauge "limpid_sm_reserved_bytes" "Shared memory reserved.",
     }
+    Memory ["store"] {
+        held: Gauge "limpid_memory_bytes"
+            "Memory in use or kept for reuse: the `heap` of MPI_Alloc_mem, or the `scratch` of collectives.",
+    }
     Network ["btl", "rail"] {
         connections: Counter "limpid_btl_connections_total" "Connections made, counted at both ends.",
         strangers: Counter "limpid_btl_strangers_total"

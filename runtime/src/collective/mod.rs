@@ -11,6 +11,7 @@ mod mark;
 mod messages;
 mod operation;
 mod packed;
+pub(crate) mod scratch;
 mod shared;
 mod stores;
 mod team;

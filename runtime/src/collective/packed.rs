@@ -1,14 +1,12 @@
 //! Packed bytes, in a caller's buffer or in scratch memory. Reductions work on these alone.
 
 use std::ops::{Deref, Range};
-use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use bytemuck::Pod;
 use limpid_btl::copy;
-use limpid_pml::Spares;
 use limpid_pml::datatype::Buffer;
 
-use super::Blocks;
+use super::{Blocks, scratch};
 use crate::reduction::Kernel;
 
 /// Adjacent bytes. Like a [`Buffer`], it is used only while its maker vouches for the memory.
@@ -177,16 +175,10 @@ pub(super) struct Packed {
     scratch: Vec<u8>,
 }
 
-/// Scratch memory between its uses. The C library would give its pages back each time, and fetch new ones.
-fn spares() -> MutexGuard<'static, Spares> {
-    static SPARES: LazyLock<Mutex<Spares>> = LazyLock::new(|| Mutex::new(Spares::new(16 << 20)));
-    limpid_telemetry::lock(&SPARES)
-}
-
 impl Packed {
     /// Its bytes are initialised, since a peer that gives the collective another length leaves some unwritten.
     pub fn scratch(len: usize) -> Self {
-        let mut scratch = if len == 0 { Vec::new() } else { spares().take(len) };
+        let mut scratch = if len == 0 { Vec::new() } else { scratch::take(len) };
         Self { bytes: Bytes { start: scratch.as_mut_ptr(), len }, scratch }
     }
 
@@ -225,7 +217,7 @@ impl Drop for Packed {
     #[inline(always)]
     fn drop(&mut self) {
         if self.scratch.capacity() > 0 {
-            spares().give_back(std::mem::take(&mut self.scratch));
+            scratch::give_back(std::mem::take(&mut self.scratch));
         }
     }
 }

@@ -5,6 +5,7 @@
 mod collective;
 mod free_list;
 mod log;
+mod memory;
 mod network;
 mod pml;
 mod rail;
@@ -16,6 +17,7 @@ mod window;
 pub use collective::{CollectiveKind, CollectiveProbe, InCollective};
 pub use free_list::{FreeListProbe, List};
 pub use log::{LogProbe, ReplayProbe};
+pub use memory::MemoryProbe;
 pub use network::{Connecting, NetworkProbe};
 pub use pml::{MessageId, PmlProbe, Rendezvous, Side};
 pub use rail::{Action, Gap, Layer, Parked, RailProbe};
