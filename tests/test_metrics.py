@@ -109,12 +109,12 @@ def test_counters_never_fall_as_steps_start_end_and_crash(limpid, tmp_path):
         metrics.total("limpid_btl_sent_bytes_total") == metrics.total("limpid_node_sent_bytes_total") == 7000
     )
 
-    # Gauges tell of the step that runs, not of those before it.
+    # Gauges tell of the step that runs or ran last, not of those before it.
     (tmp_path / "end").unlink()
     job = start(limpid, 2, "cue", params=params | {"btl_sm_free_list_max": 50})
     assert Metrics(fetch(address)).total("limpid_free_list_limit", btl="sm", list="eager") == 100
     (tmp_path / "end").touch()
-    scrape_until_end(job)
+    assert scrape_until_end(job).total("limpid_free_list_limit", btl="sm", list="eager") == 100
 
 
 def test_another_user_can_neither_read_nor_write_a_jobs_pages(limpid):

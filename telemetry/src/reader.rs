@@ -69,8 +69,8 @@ impl Reader {
                 None => directory.jobs(None),
             };
             for job in jobs {
-                let (first, mut current) = (reading.snapshots.len(), job.age() < LINGER);
-                for Listed { name, .. } in job.pages {
+                let (first, mut current) = (reading.snapshots.len(), false);
+                for Listed { name, age } in job.pages {
                     // A page that grew while it was read looks cut short.
                     let mut attempt = || read_page(&directory, &name, &mut allowance);
                     match attempt().or_else(|_| attempt()) {
@@ -79,12 +79,19 @@ impl Reader {
                                 let seen = earlier.get(&name).copied().unwrap_or_else(Instant::now);
                                 current |= seen.elapsed() < LINGER;
                                 self.crashes.insert(name, seen);
+                            } else {
+                                current |= snapshot.state == State::Running || age < LINGER;
                             }
-                            current |= snapshot.state == State::Running;
                             reading.snapshots.push(snapshot);
                         }
                         Err(Unreadable::Blank) => {}
-                        Err(_) => reading.unreadable += 1,
+                        // This reader may not be allowed to remove a page that has expired.
+                        Err(_) => {
+                            let is_live = || {
+                                directory.page(&name, OFlags::RDONLY).is_ok_and(|(file, _)| is_locked(&file))
+                            };
+                            reading.unreadable += usize::from(age < LINGER || is_live());
+                        }
                     }
                 }
                 if !current {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::catalogue::{self, BLOCKED, BUCKETS, LISTS_AT_LIMIT, RANK_SUMS, RANKS};
 use crate::layout::add_words;
-use crate::{Kind, Metric, Process, Snapshot, State, Unit};
+use crate::{Kind, Metric, Snapshot, State, Unit};
 
 /// How finely a job's series are split.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,20 +59,29 @@ pub(crate) struct Table<'a> {
     metrics: HashMap<*const Metric, BTreeMap<Key<'a>, Vec<u64>>>,
 }
 
+/// Each job's steps that run, or else the last to start.
+fn present_steps(snapshots: &[Snapshot]) -> HashSet<(&String, &String)> {
+    let standing = |it: &Snapshot| (it.state == State::Running, !it.process.is_summary(), it.process.started);
+    let mut last = HashMap::new();
+    for snapshot in snapshots {
+        let best = last.entry(&snapshot.process.job).or_insert(snapshot);
+        *best = std::cmp::max_by_key(*best, snapshot, |it| standing(it));
+    }
+    let running = snapshots.iter().filter(|it| it.state == State::Running);
+    running.chain(last.into_values()).map(|it| (&it.process.job, &it.process.step)).collect()
+}
+
 impl<'a> Table<'a> {
     pub fn of(snapshots: &'a [Snapshot], detail: Detail) -> Table<'a> {
         let mut table = Table::default();
-        let alive = || snapshots.iter().filter(|it| it.state == State::Running).map(|it| &it.process);
-        let running_jobs: HashSet<_> = alive().map(|it| &it.job).collect();
-        let running_steps: HashSet<_> = alive().map(|it| (&it.job, &it.step)).collect();
+        let present = present_steps(snapshots);
         for snapshot in snapshots {
             let job = Key { job: Some(&snapshot.process.job), ..Key::default() };
             let rank = Key { rank: Some(snapshot.process.rank), ..job };
             let usual = if detail == Detail::Rank { rank } else { job };
             let running = snapshot.state == State::Running;
-            // What an earlier step held at its end says nothing of a job that goes on.
-            let Process { job: name, step, .. } = &snapshot.process;
-            let is_past = running_jobs.contains(name) && !running_steps.contains(&(name, step));
+            // What an earlier step held at its end says nothing of the job.
+            let is_past = !present.contains(&(&snapshot.process.job, &snapshot.process.step));
 
             for sample in snapshot.samples().filter(|it| !is_past || it.metric.kind != Kind::Gauge) {
                 table.add(sample.metric, Key { labels: sample.labels, ..usual }, sample.words);
