@@ -63,6 +63,8 @@ struct Shared {
     /// Spans queued or being written, which no counter has counted yet.
     pending: AtomicUsize,
     is_closed: AtomicBool,
+    /// The rank's own span, from its end until it is written.
+    root: Mutex<Option<Arc<Span>>>,
     /// Its lock also keeps the thread and a rank that gives up on it from counting the same spans.
     has_warned: Mutex<bool>,
 }
@@ -70,9 +72,9 @@ struct Shared {
 impl Outlet {
     pub fn start<S: Sink>(sink: S, probe: &TraceProbe) -> Result<Outlet, String> {
         let (queue, queued) = channel();
-        let (pending, is_closed, has_warned) = Default::default();
+        let (pending, is_closed, root, has_warned) = Default::default();
         let (name, batching, probe) = (S::NAME, sink.batching(), probe.clone());
-        let shared = Arc::new(Shared { name, batching, probe, pending, is_closed, has_warned });
+        let shared = Arc::new(Shared { name, batching, probe, pending, is_closed, root, has_warned });
         let theirs = Arc::clone(&shared);
         let thread =
             thread::Builder::new().name("limpid-trace".into()).spawn(move || theirs.work(sink, &queued));
@@ -85,21 +87,20 @@ impl Outlet {
         let Shared { pending, batching, probe, .. } = &*self.shared;
         if pending.load(SeqCst) >= batching.queue {
             probe.dropped(Loss::QueueFull, 1);
-        } else if self.push(span) == batching.batch {
+            return;
+        }
+        let queued = pending.fetch_add(1, SeqCst) + 1;
+        // The thread is gone only once the outlet has been closed.
+        let _ = self.queue.send(Arc::clone(span));
+        if queued == batching.batch {
             self.thread.unpark();
         }
     }
 
-    fn push(&self, span: &Arc<Span>) -> usize {
-        let pending = self.shared.pending.fetch_add(1, SeqCst) + 1;
-        // The thread is gone only once the outlet has been closed.
-        let _ = self.queue.send(Arc::clone(span));
-        pending
-    }
-
-    /// The rank's own span is the parent of all the others, so it has a place even in a full queue.
+    /// The rank's own span is the parent of all the others, so it goes ahead of them, even if the queue is full.
     pub fn close(&self, root: &Arc<Span>) {
-        self.push(root);
+        self.shared.pending.fetch_add(1, SeqCst);
+        *lock(&self.shared.root) = Some(Arc::clone(root));
         self.shared.is_closed.store(true, SeqCst);
         self.thread.unpark();
     }
@@ -121,7 +122,8 @@ impl Shared {
             if !is_closed && self.pending.load(SeqCst) < self.batching.batch {
                 thread::park_timeout(self.batching.delay);
             }
-            let batch: Vec<_> = queued.try_iter().take(self.batching.batch).collect();
+            let root = lock(&self.root).take();
+            let batch: Vec<_> = root.into_iter().chain(queued.try_iter()).take(self.batching.batch).collect();
             if batch.is_empty() {
                 if is_closed {
                     return;

@@ -43,6 +43,14 @@ pub fn check_transport() -> Result<(), String> {
     Ok(())
 }
 
+/// The SDK would take the variable with any space or quotes around it.
+pub fn endpoint() -> String {
+    variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").unwrap_or_else(|| {
+        let base = variable("OTEL_EXPORTER_OTLP_ENDPOINT").unwrap_or_else(|| "http://localhost:4318".into());
+        format!("{}/v1/traces", base.trim_suffix('/'))
+    })
+}
+
 /// A value that cannot be used gets a warning, and then counts as unset.
 fn parsed<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let text = variable(name)?;

@@ -59,7 +59,7 @@ impl Collector {
         let client = Arc::new(Client::new(timeout));
         let builder = opentelemetry_otlp::SpanExporter::builder().with_http().with_timeout(timeout);
         let builder = builder.with_retry_policy(retries).with_shared_http_client(client.clone());
-        let builder = builder.with_headers(environment::headers());
+        let builder = builder.with_endpoint(environment::endpoint()).with_headers(environment::headers());
         let mut exporter = builder.build().map_err(|cause| cause.to_string().escape_debug().to_string())?;
         exporter.set_resource(&resource(process));
         Ok(Some(Collector { exporter, client, job, caller, rank: process.rank }))
