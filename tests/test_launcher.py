@@ -125,11 +125,12 @@ def test_a_named_pipe_gets_the_whole_file(limpid, tmp_path, option):
     assert len(reader.wait().stdout) > 100
 
 
-def test_a_signal_ends_a_launcher_whose_pipe_nobody_opens(limpid, tmp_path):
+@pytest.mark.parametrize("seconds", [0, 300])
+def test_a_signal_ends_a_launcher_whose_pipe_nobody_opens(limpid, tmp_path, seconds):
     os.mkfifo(tmp_path / "pipe")
-    job = limpid.spawn(limpid.command, "run", "--report", "pipe", "sh", "-c", "echo pid $$")
+    job = limpid.spawn(limpid.command, "run", "--report", "pipe", "sh", "-c", f"echo pid $$; sleep {seconds}")
     ranks = job.wait_for("pid", timeout=10).numbers("pid")
-    wait_until(lambda: all_gone(ranks), "the rank's end")
+    wait_until(lambda: seconds or all_gone(ranks), "the rank's end")
     os.kill(job.pid, signal.SIGTERM)
     assert job.wait(check=False).status == 143
 
@@ -240,8 +241,8 @@ def test_mpiexec_takes_the_flags_of_both_families(limpid, tmp_path):
 
 
 def test_mpiexec_looks_for_pages_where_it_has_the_ranks_keep_them(limpid, tmp_path):
-    words = ["-genv", "LIMPID_TELEMETRY_DIR", tmp_path, "--metrics-file", "file", limpid.compile("launched.c")]
-    limpid.execute(limpid.prefix / "bin/mpiexec", *words)
+    words = ["-genv", "LIMPID_TELEMETRY_DIR", tmp_path, "--metrics-file", "file"]
+    limpid.execute(limpid.prefix / "bin/mpiexec", *words, limpid.compile("launched.c"))
     assert "limpid_pml_backlog{" in (tmp_path / "file").read_text()
 
 

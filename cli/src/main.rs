@@ -8,6 +8,7 @@ mod installation;
 mod linkage;
 mod mpiexec;
 mod observe;
+mod rank_count;
 mod replay;
 mod run;
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
 
+use crate::rank_count;
 use crate::run::{self, Options, Program};
 
 const USAGE: &str = "\
@@ -61,7 +62,7 @@ pub fn main(words: Vec<OsString>) -> Result<ExitCode> {
                 "" => break,
                 "n" | "np" | "c" => {
                     let count: OsString = value()?;
-                    let ranks = run::rank_count(&count.to_string_lossy());
+                    let ranks = rank_count::parse(&count.to_string_lossy());
                     program.ranks = ranks.map_err(|advice| anyhow!("{flag} is {count:?}: {advice}"))?;
                 }
                 "wdir" | "wd" => program.folder = Some(value()?.into()),
@@ -89,13 +90,6 @@ pub fn main(words: Vec<OsString>) -> Result<ExitCode> {
         program.words = words.collect();
         ensure!(!program.words.is_empty(), "mpiexec needs a program to start; see mpiexec --help");
         programs.push(program);
-    }
-    // The launcher reads these too, such as where the ranks' pages are.
-    for (name, value) in
-        environment.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LIMPID_"))
-    {
-        // SAFETY: there is no other thread.
-        unsafe { std::env::set_var(name, value) };
     }
     for program in &mut programs {
         program.environment.splice(..0, environment.iter().cloned());

@@ -4,6 +4,8 @@
 
 #[path = "../../cli/src/mpiexec.rs"]
 mod mpiexec;
+#[path = "../../cli/src/rank_count.rs"]
+mod rank_count;
 
 /// In place of the launcher.
 mod run {

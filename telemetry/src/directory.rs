@@ -25,9 +25,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const STAMP: &str = "swept";
 const PREFIX_LENGTH: usize = 17;
 
+pub const ROOT_VARIABLE: &str = "LIMPID_TELEMETRY_DIR";
+
 /// The folder that holds each user's directory of pages.
 pub fn root() -> PathBuf {
-    crate::environment::path("LIMPID_TELEMETRY_DIR").unwrap_or_else(|| "/dev/shm".into())
+    crate::environment::path(ROOT_VARIABLE).unwrap_or_else(|| "/dev/shm".into())
 }
 
 /// One user's pages.

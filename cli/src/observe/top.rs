@@ -8,7 +8,7 @@ use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::style::{Print, PrintStyledContent, StyledContent, Stylize};
 use crossterm::terminal::{self, Clear, ClearType};
 use crossterm::{cursor, execute, queue};
-use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -106,7 +106,7 @@ struct Screen {
 
 impl Screen {
     fn open() -> io::Result<Screen> {
-        let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM])?;
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
         std::thread::Builder::new().spawn(move || {
             let signal = signals.forever().next()?;
             let _no_more_drawing = io::stdout().lock();

@@ -26,9 +26,10 @@ use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use limpid::parameters::{self, Source};
-use limpid::pml::Rank;
 use limpid::wireup;
+use limpid_telemetry::directory::ROOT_VARIABLE;
 use limpid_telemetry::environment::value_in;
+use limpid_telemetry::is_stream;
 
 use crate::exec::Overrides;
 use crate::observe::report;
@@ -40,7 +41,7 @@ pub use watch::Watcher;
 #[derive(Args)]
 pub struct Arguments {
     /// How many ranks to start
-    #[arg(short = 'n', long, default_value_t = 1, value_name = "N", value_parser = rank_count)]
+    #[arg(short = 'n', long, default_value_t = 1, value_name = "N", value_parser = crate::rank_count::parse)]
     ranks: u32,
     #[command(flatten)]
     options: Options,
@@ -78,11 +79,14 @@ pub struct Options {
     pub kill_after: Duration,
 }
 
-pub fn rank_count(text: &str) -> Result<u32, String> {
-    text.parse().ok().filter(|count| (1..=Rank::LIMIT).contains(count)).ok_or_else(|| match text {
-        "p" => "write -n here; -np is for mpiexec".into(),
-        _ => format!("write a number of ranks from 1 to {}", Rank::LIMIT),
-    })
+impl Options {
+    /// Whether a file may have to wait for its reader.
+    fn writes_to_stream(&self) -> bool {
+        [&self.metrics.metrics_file, &self.report, &self.trace]
+            .into_iter()
+            .flatten()
+            .any(|path| is_stream(path))
+    }
 }
 
 /// With its file forgotten, an option would take the program for it, and overwrite that.
@@ -150,6 +154,10 @@ pub fn main(Arguments { ranks, options, words }: Arguments) -> Result<ExitCode> 
 
 /// Runs a job to its end and returns its status. The calling process must have no other thread.
 pub fn launch(mut options: Options, mut programs: Vec<Program>) -> Result<ExitCode> {
+    if let Some(folder) = programs[0].variable(ROOT_VARIABLE) {
+        // SAFETY: there is no other thread. The watchers must look for pages where the ranks keep them.
+        unsafe { std::env::set_var(ROOT_VARIABLE, folder) };
+    }
     options.recording.prepare(&mut options.overrides, &mut programs)?;
     let resolved = options.overrides.resolve()?;
     let size = programs.iter().fold(0, |size: u32, program| size.saturating_add(program.ranks));

@@ -26,9 +26,9 @@ use super::{Job, Options};
 const WRAPPER_PATIENCE: Duration = Duration::from_millis(300);
 /// What the ranks left in the background, such as a `tee`, has this long to finish.
 const BACKGROUND_PATIENCE: Duration = Duration::from_secs(1);
-/// How long the last output, and then the watchers' files, may still take once the launcher is told to end.
+/// How long the last output, and then a file that goes to a pipe, may still take once the launcher is told to end.
 const OUTPUT_GRACE: Duration = Duration::from_millis(300);
-const FILES_GRACE: Duration = Duration::from_secs(5);
+const STREAM_GRACE: Duration = Duration::from_secs(5);
 
 /// What a descriptor in the poller stands for, in the high half of its token. The low half is a rank.
 const GUARD: u64 = 0;
@@ -112,7 +112,9 @@ impl<'a> Supervisor<'a> {
         let was_told_to_end = matches!(self.verdict, Some(Verdict::Signalled(_) | Verdict::TimedOut(_)));
         let patience = was_told_to_end.then_some(self.options.kill_after.max(OUTPUT_GRACE));
         let output = self.guard.attend(self.forwarding.finish(), patience, OUTPUT_GRACE);
-        let files = self.guard.attend(watching.finish()?, None, FILES_GRACE);
+        let grace = if self.options.writes_to_stream() { STREAM_GRACE } else { Duration::MAX };
+        let patience = (was_told_to_end || matches!(output, Err(Some(_)))).then_some(grace);
+        let files = self.guard.attend(watching.finish()?, patience, grace);
         if let Err(Some(signal)) = output.and(files) {
             self.verdict.get_or_insert(Verdict::Signalled(signal));
         }
