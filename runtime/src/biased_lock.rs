@@ -26,6 +26,11 @@ thread_local! {
     pub(crate) static IS_IN_HANDLER: Cell<bool> = const { Cell::new(false) };
 }
 
+#[inline]
+pub(crate) fn refuse_in_handler() {
+    assert!(!IS_IN_HANDLER.get(), "an active message's handler cannot use a communicator, only `reply`");
+}
+
 /// A thread keeps its seat for good, since it may mark it long after it lost the favour.
 struct Seat {
     thread: AtomicUsize,
@@ -104,7 +109,7 @@ impl BiasedLock {
     }
 
     fn wait_while(&self, is_held: impl Fn() -> bool) {
-        assert!(!IS_IN_HANDLER.get(), "an active message's handler cannot use a communicator, only `reply`");
+        refuse_in_handler();
         self.contenders.fetch_add(1, Relaxed);
         let backoff = Backoff::new();
         while is_held() {

@@ -342,7 +342,9 @@ fn end(world: &Communicator, how: &str) -> Result<()> {
         (_, "call-in-handler-with-threads") => {
             thread_local!(static WORLD: OnceCell<Communicator> = const { OnceCell::new() });
             WORLD.with(|kept| _ = kept.set(world.clone()));
-            world.register_handler(1, |_| drop(WORLD.with(|kept| kept.get().map(Communicator::barrier))))?;
+            world.register_handler(1, |_| {
+                drop(WORLD.with(|kept| kept.get().map(|world| world.send(&[0], 0, 0))))
+            })?;
             world.send_active(&[], 1, 1)
         }
         (1, "error") => world.send(&[0], 99, 0),

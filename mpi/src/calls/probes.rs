@@ -73,13 +73,19 @@ pub fn improbe(
     flag.set(claim(None, source, tag, comm, message, status)?)
 }
 
-/// Uses up the handle. `None` for `MPI_MESSAGE_NO_PROC`.
+/// Uses up the handle once `receive` has its message. `None` for `MPI_MESSAGE_NO_PROC`.
 #[inline(always)]
-fn take(message: InOut<Handle<Message>>) -> Result<Option<MessageHandle>> {
+fn take<T>(
+    message: InOut<Handle<Message>>,
+    receive: impl FnOnce(MessageHandle) -> limpid::Result<T>,
+) -> Result<Option<T>> {
     let handle = message.get()?;
-    let claimed = handle.object("message")?.0;
+    let received = match handle.object("message")?.0 {
+        Some(claimed) => Some(receive(claimed)?),
+        None => None,
+    };
     handle.remove();
-    message.set(Handle::NULL).map(|()| claimed)
+    message.set(Handle::NULL).map(|()| received)
 }
 
 #[inline(always)]
@@ -92,10 +98,12 @@ pub fn mrecv(
     status: StatusOut,
 ) -> Result {
     let (process, buffer) = (process()?, buf.message(count, datatype, "datatype")?);
-    match take(message)? {
-        Some(claimed) => report(process.receive_claimed(caller.name(), claimed, buffer)?, status),
-        None => report(Ending::FromNobody, status),
-    }
+    let ending = take(
+        message,
+        #[inline(always)]
+        |claimed| process.receive_claimed(caller.name(), claimed, buffer),
+    )?;
+    report(ending.unwrap_or(Ending::FromNobody), status)
 }
 
 pub fn imrecv(
@@ -106,6 +114,6 @@ pub fn imrecv(
     request: Out<Handle<Request>>,
 ) -> Result {
     let (process, buffer) = (process()?, buf.message(count, datatype, "datatype")?);
-    let started = take(message)?.map(|claimed| process.start_claimed(claimed, buffer)).transpose()?;
+    let started = take(message, |claimed| process.start_claimed(claimed, buffer))?;
     request.set(started.unwrap_or(inner::Request::FROM_NOBODY).into())
 }

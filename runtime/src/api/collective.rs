@@ -242,7 +242,12 @@ impl Communicator {
     #[inline(always)]
     pub(super) fn in_turn<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         self.session.call(|process| {
-            if process.threads == Threads::Multiple && self.is_in_collective.swap(true, Acquire) {
+            let is_taken = || {
+                // A collective need not come to the lock that would notice.
+                crate::biased_lock::refuse_in_handler();
+                self.is_in_collective.swap(true, Acquire)
+            };
+            if process.threads == Threads::Multiple && is_taken() {
                 let remedy = "another thread is in a collective on this communicator; give each a duplicate";
                 return Err(Error::Usage(remedy.into()));
             }

@@ -86,7 +86,8 @@ impl UserOp {
 
 /// Room for unpacked elements.
 struct Stage {
-    words: Vec<u128>,
+    /// A sparse type may span far more than it holds, so these are not cleared.
+    words: Box<[MaybeUninit<u128>]>,
     lower: isize,
 }
 
@@ -97,7 +98,7 @@ impl Stage {
         let padding = datatype.extent().unsigned_abs().min(STAGE_BYTES).next_multiple_of(ALIGNMENT);
         let lower = (span.lower & !(ALIGNMENT as isize - 1)).wrapping_sub_unsigned(padding);
         let bytes = span.upper.wrapping_sub(lower) as usize + padding;
-        Self { words: vec![0; bytes.div_ceil(ALIGNMENT)], lower }
+        Self { words: Box::new_uninit_slice(bytes.div_ceil(ALIGNMENT)), lower }
     }
 
     fn base(&mut self) -> *mut u8 {
