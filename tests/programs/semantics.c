@@ -251,6 +251,28 @@ static int clean_up(MPI_Comm comm, int key, void *value, void *state) {
     return MPI_Barrier(WORLD);
 }
 
+/* Rank 0 never has to wait in these loops, and must move messages all the same. */
+static void loops_that_never_wait(void) {
+    int word = 0, is_cancelled = rank == 0, has_sent = 0, all_know = 0;
+    MPI_Request message, sum;
+    MPI_Status status;
+    MPI_Barrier(WORLD);
+    if (rank == 1) usleep(10000), MPI_Send(&word, 1, MPI_INT, 0, 77, WORLD);
+    while (is_cancelled) {
+        MPI_Irecv(&word, 1, MPI_INT, 1, 77, WORLD, &message);
+        MPI_Cancel(&message), MPI_Wait(&message, &status), MPI_Test_cancelled(&status, &is_cancelled);
+    }
+
+    if (rank == 0) MPI_Irecv(&word, 1, MPI_INT, 1, 78, WORLD, &message);
+    for (int turn = 0; !all_know; turn++) {
+        if (rank == 0) usleep(1000);
+        if (rank == 1 && turn == 10) MPI_Issend(&word, 1, MPI_INT, 0, 78, WORLD, &message);
+        if (rank == 1 && turn >= 10) MPI_Test(&message, &has_sent, MPI_STATUS_IGNORE);
+        MPI_Iallreduce(&has_sent, &all_know, 1, MPI_INT, MPI_MAX, WORLD, &sum), MPI_Wait(&sum, MPI_STATUS_IGNORE);
+    }
+    if (rank == 0) MPI_Wait(&message, MPI_STATUS_IGNORE);
+}
+
 int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &ranks);
@@ -260,6 +282,7 @@ int main(void) {
     disconnection(0), disconnection(1), a_key_lasts_while_it_is_attached();
     an_empty_message_needs_no_datatype(), a_graph_may_have_no_process_for_a_neighbour();
     an_operations_error_goes_to_its_communicator(), guided_splits_and_the_names_of_nothing();
+    loops_that_never_wait();
     for (intptr_t value = 1; value <= 2; value++) {
         int key;
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &key, NULL);

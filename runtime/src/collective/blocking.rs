@@ -104,7 +104,6 @@ impl Communicator {
     #[inline]
     pub(super) fn run_if_ready(&self, collective: &Collective) -> Option<Result<()>> {
         let Collective::Broadcast { buffer, root: Root::Rank(root) } = collective else { return None };
-        self.progress_now_and_then();
         let mut turn = self.seated()?;
         turn.board()?.can_broadcast_at_once(buffer.len(), root.index()).then(|| {
             let _span = self.count(collective.summary());

@@ -122,6 +122,7 @@ impl Communicator {
     }
 
     pub fn start_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
+        self.progress_now_and_then();
         match self.run_if_ready(&collective) {
             Some(outcome) => outcome.map(|()| Request::DONE),
             None => self.spawn_collective(collective, self.next_tag()).map(|request| self.own(request)),
@@ -131,7 +132,10 @@ impl Communicator {
     /// Ranks may start their persistent collectives in different orders (MPI 4.0 §6.13), so each keeps a tag.
     pub fn persistent_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
         let (communicator, tag) = (self.clone(), Tag(self.next_tag().0 | PERSISTENT));
-        self.persistent(Arc::new(move || communicator.spawn_collective(collective.clone(), tag)))
+        self.persistent(Arc::new(move || {
+            communicator.progress_now_and_then();
+            communicator.spawn_collective(collective.clone(), tag)
+        }))
     }
 
     fn spawn_collective(self: &Arc<Self>, collective: Collective, tag: Tag) -> Result<Request> {

@@ -228,6 +228,10 @@ impl Process {
             let awaits_me =
                 || matches!(self.pml().pending(id), Some(Pending::Send { peer, .. }) if peer == self.job.me);
             while id.is_send() && awaits_me() && self.progress() {}
+            // A program may poll with receives that it cancels, and so never wait.
+            if !id.is_send() && !self.pml().is_idle() {
+                self.progress();
+            }
         }
         Ok(())
     }
@@ -295,9 +299,12 @@ impl Process {
     /// Adds what `request` waits for, if anything, to an inquiry.
     #[cold]
     pub fn inquire(&self, request: Request, inquiry: &mut Inquiry) {
-        let Some(request) = self.active(request) else { return };
+        let Some(request) = self.active(request).filter(|&request| !self.has_ended(request)) else { return };
         let Some(id) = request.message() else {
-            if !self.inquire_of_task(request, inquiry)
+            // Its task must be searched for, which a full inquiry can do without.
+            if inquiry.is_full() {
+                inquiry.omitted += 1;
+            } else if !self.inquire_of_task(request, inquiry)
                 && !self.has_ended(request)
                 && let Some(context) = self.standing(request).communicator
             {

@@ -31,6 +31,7 @@ impl Window {
     /// Exposes this rank's part to `origins`, and tells them so unless `is_checked` is false.
     pub fn post(&self, origins: &Group, is_checked: bool) -> Result<()> {
         let ranks = self.ranks_of(origins)?;
+        self.communicator.progress_now_and_then();
         let (pml, state) = (&mut *self.process().pml(), &mut *self.state.lock());
         state.ensure_not_posted()?;
         for &rank in ranks.iter().filter(|_| is_checked) {
@@ -44,6 +45,7 @@ impl Window {
     /// Opens an epoch on `targets`, once they have posted. If `is_checked` is false they are known to have.
     pub async fn start(&self, targets: &Group, is_checked: bool) -> Result<()> {
         let mut absent = self.ranks_of(targets)?;
+        self.communicator.progress_now_and_then();
         {
             let mut state = self.state.lock();
             state.ensure_not_accessing()?;
