@@ -53,11 +53,15 @@ pub struct Inquiry {
 
 impl Inquiry {
     pub fn add(&mut self, awaited: impl FnOnce() -> Option<Awaited>) {
-        if self.awaited.len() < Note::MOST {
-            self.awaited.extend(awaited());
-        } else {
+        if self.is_full() {
             self.omitted += 1;
+        } else {
+            self.awaited.extend(awaited());
         }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.awaited.len() >= Note::MOST
     }
 
     /// Whether the wait cannot end before `peer` has sent something more.
@@ -276,7 +280,8 @@ impl<'a> Vigil<'a> {
             if is_note_due {
                 process.note(Some(self.call), now - self.start, inquiry);
                 process.count_wait(now - std::mem::replace(&mut self.counted, now), false);
-                self.noted = Some(now);
+                // A note of very many requests takes a while, and must not make the next one due.
+                self.noted = Some(Instant::now());
             }
         }
 

@@ -1,5 +1,7 @@
 //! What a rank waits for, in the terms of `limpid why`: communicators by name, and ranks of the world.
 
+use std::sync::Arc;
+
 use limpid_btl::Peer;
 use limpid_pml::{Context, Envelope, Rank, Tag};
 use limpid_telemetry::{self as telemetry, Awaited, lock};
@@ -44,11 +46,16 @@ impl Process {
         envelope: Envelope,
         state: telemetry::SendState,
     ) -> Awaited {
-        let live = self.communicators.lock().all();
         let is_it =
             |target: &Target| target.peer == peer && target.context().0 / BLOCK == envelope.context.0 / BLOCK;
-        let found = live.iter().find(|found| found.targets.iter().chain(&found.local().targets).any(is_it));
-        let communicator = description(found.map(|found| &**found));
+        let has_it =
+            |found: &Arc<Communicator>| found.targets.iter().chain(&found.local().targets).any(is_it);
+        // Ranks mostly give a communicator the same context, which spares the search.
+        let found = self.communicator(envelope.context).filter(has_it).or_else(|| {
+            let live = self.communicators.lock().all();
+            live.into_iter().find(has_it)
+        });
+        let communicator = description(found.as_deref());
         match is_users(envelope.context) || state == telemetry::SendState::Parked {
             true => Awaited::Send { to: peer.0, tag: envelope.tag.0 as i32, communicator, state },
             false => Awaited::Collective { communicator, peers: vec![peer.0] },

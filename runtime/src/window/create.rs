@@ -164,7 +164,7 @@ impl Window {
 }
 
 fn failure(rank: usize, cause: &str) -> Error {
-    let remedy = "check the window's size, and the limits on memory and open files (ulimit -v, -f, -n)";
+    let remedy = "check the window's size, and the limits on memory, open files and mappings (ulimit -v, -f, -n; vm.max_map_count)";
     Error::invalid(Subject::Memory, format_args!("rank {rank} cannot map the window{cause}; {remedy}"))
 }
 
