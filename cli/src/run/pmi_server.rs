@@ -94,6 +94,9 @@ impl Server {
                 if self.waiting > 0 {
                     return Answer::Wait;
                 }
+                // Every rank has left the programs before the earliest that one is in.
+                let earliest = self.clients.iter().map(|client| client.sessions).min().unwrap_or(0);
+                self.store.retain(|(session, _), _| *session >= earliest);
                 self.clients.iter_mut().for_each(|client| client.is_waiting = false);
                 return Answer::Release("cmd=barrier_out rc=0");
             }

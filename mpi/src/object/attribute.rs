@@ -35,7 +35,9 @@ type Holds = (Option<Arc<Keyval>>, Weak<Keyval>);
 
 static KEYVALS: Mutex<BTreeMap<i32, Holds>> = Mutex::new(BTreeMap::new());
 /// Above the predefined keys of the standard ABI, and far below MPICH's.
-static NEXT_KEYVAL: AtomicI32 = AtomicI32::new(0x1000);
+static NEXT_KEYVAL: AtomicI32 = AtomicI32::new(NUMBERS.start);
+/// No predefined key of either ABI is among them, nor is `MPI_KEYVAL_INVALID`.
+const NUMBERS: std::ops::Range<i32> = 0x1000..0x2400_0000;
 
 #[derive(Clone)]
 pub struct Cached {
@@ -125,11 +127,18 @@ pub fn create_keyval<K: Object, const IS_OLD: bool>(
     keyval: Out<Constant>,
     state: Attribute,
 ) -> Result {
-    let number = NEXT_KEYVAL.fetch_add(1, Ordering::Relaxed);
+    let mut keyvals = lock(&KEYVALS);
+    let next = || {
+        NEXT_KEYVAL.update(Ordering::Relaxed, Ordering::Relaxed, |last| {
+            if last + 1 == NUMBERS.end { NUMBERS.start } else { last + 1 }
+        })
+    };
+    let number =
+        std::iter::repeat_with(next).find(|number| !keyvals.contains_key(number)).expect("it has no end");
     let created =
         Keyval { number, kind: K::NULL.mpich, copy, delete, state, binding: caller.binding, is_old: IS_OLD };
     let created = Arc::new(created);
-    lock(&KEYVALS).insert(number, (Some(created.clone()), Arc::downgrade(&created)));
+    keyvals.insert(number, (Some(created.clone()), Arc::downgrade(&created)));
     keyval.set(Constant::plain(number))
 }
 
