@@ -40,6 +40,7 @@ def test_abandoned_requests_touch_no_freed_memory(limpid, programs):
         ("panic-in-scope", 101, "in a scope"),
         ("panic-in-handler", 101, "in the handler"),
         ("call-in-handler-with-threads", 101, "cannot use a communicator"),
+        ("local-call-in-handler-with-threads", 101, "cannot use a communicator"),
         ("error", 1, "there is no rank 99 among 3"),
         ("abort", 7, "had enough"),
     ],

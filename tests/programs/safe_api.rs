@@ -340,6 +340,11 @@ fn end(world: &Communicator, how: &str) -> Result<()> {
         }),
         (0, "panic-in-handler") => world.send_active(&[], 1, 0),
         (_, "call-in-handler-with-threads") => {
+            let shared = world.share()?;
+            world.register_handler(1, move |_| drop(shared.send(&[0], 0, 0)))?;
+            world.send_active(&[], 1, 1)
+        }
+        (_, "local-call-in-handler-with-threads") => {
             thread_local!(static WORLD: OnceCell<Communicator> = const { OnceCell::new() });
             WORLD.with(|kept| _ = kept.set(world.clone()));
             world.register_handler(1, |_| {

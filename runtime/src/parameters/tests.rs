@@ -65,7 +65,7 @@ fn files_are_read_as_people_write_them() {
 fn the_environment_is_read_as_people_write_it() {
     let variables = [
         ("limpid_sm_list_max", " 8\r"),
-        ("LIMPID_SM_LIMIT", "“1 K”"),
+        ("LIMPID_SM_LIMIT", "'1 K'"),
         ("LIMPID_SM_PATHS", "\"self, sm\"\r"),
         ("LIMPID_SM_COPY", "\r"),
         ("LIMPID_HOME", "/opt/limpid"),
@@ -74,6 +74,8 @@ fn the_environment_is_read_as_people_write_it() {
     assert_eq!((sample.list_max, sample.limit, sample.copy), (8, 1024, false));
     assert_eq!(sample.paths, ["self", "sm"]);
     assert_eq!(parse(&Kind::List, "[\"self\", 'sm']"), Ok(Value::List(sample.paths)));
+    let curly = resolved("", &[("LIMPID_SM_LIMIT", "“1 K”")], &[]).unwrap();
+    assert_eq!(Sample::read("sm_", &curly.values).limit, 1024);
     let log = std::env::home_dir().unwrap().join("log");
     assert_eq!(parse(&Kind::Text, "~/log"), Ok(Value::Text(log.to_str().unwrap().into())));
 }
