@@ -108,6 +108,7 @@ impl Pml {
     }
 
     /// The message, if the handle is that of one still claimed.
+    #[inline(always)]
     pub fn claimed(&self, message: MessageHandle) -> Option<Arrival> {
         self.state.messages.get(message.0).filter(|message| message.is_claimed).map(|message| message.arrival)
     }
@@ -121,10 +122,10 @@ impl Pml {
 
     /// Receives a claimed message that is here whole, with no request. Failing that, it changes nothing.
     #[inline(always)]
-    pub fn take_claimed(&mut self, MessageHandle(number): MessageHandle, buffer: &Buffer) -> Option<Arrival> {
-        let message = self.state.messages.get(number)?;
-        (message.is_claimed && !matches!(message.body, Body::StandIn(_))).then_some(())?;
-        self.state.messages[number].is_claimed = false;
+    pub fn take_claimed(&mut self, handle: MessageHandle, buffer: &Buffer) -> Option<Arrival> {
+        let (_, MessageHandle(number)) = (self.claimed(handle)?, handle);
+        let message = &mut self.state.messages[number];
+        (!matches!(message.body, Body::StandIn(_))).then(|| message.is_claimed = false)?;
         let arrival = self.state.unpack(number, buffer);
         self.do_chores();
         Some(arrival)

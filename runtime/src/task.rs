@@ -64,7 +64,7 @@ impl Tasks {
 
     /// Whether a task may be in another thread's hands, where a last look before sleeping would miss it.
     pub(crate) fn may_be_missed(&self, threads: Threads) -> bool {
-        threads == Threads::Multiple && self.alive.load(Relaxed) > 0
+        threads == Threads::Multiple && !self.have_ended()
     }
 
     #[cfg(fuzzing)]

@@ -32,7 +32,6 @@ impl Options {
         }
         let Some(path) = self.metrics_file.clone() else { return Ok(None) };
         let mut file = MetricsFile { exposition, path };
-        // A path that cannot be written is better found before the job than after it.
         file.look()?;
         Ok(Some(Box::new(file)))
     }

@@ -18,7 +18,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::iter::repeat_n;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -103,6 +103,11 @@ fn output_path() -> impl TypedValueParser<Value = PathBuf> {
             _ => Ok(path),
         }
     })
+}
+
+/// A path that cannot be written is better found before the job than after it. A pipe would end by that.
+pub fn try_out(path: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    if is_stream(path) { Ok(()) } else { write() }
 }
 
 /// The ranks of a job that run one command line.

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use limpid_telemetry::trace::{SPOOL_VARIABLE, Spool};
-use limpid_telemetry::{Reader, State, create_file, is_stream};
+use limpid_telemetry::{Reader, State, create_file};
 
-use super::{Job, Watcher};
+use super::{Job, Watcher, try_out};
 
 struct TimelineFile {
     spool: Spool,
@@ -17,10 +17,7 @@ struct TimelineFile {
 }
 
 pub fn watcher(path: &Path, job: &mut Job) -> Result<Box<dyn Watcher>> {
-    // A path that cannot be written is better found before the job than after it. A pipe would end by that.
-    if !is_stream(path) {
-        create_file(path).with_context(|| cannot_write(path))?;
-    }
+    try_out(path, || create_file(path).map(drop).with_context(|| cannot_write(path)))?;
     let spool = Spool::create().context("cannot make a temporary file for the ranks' spans; check TMPDIR")?;
     job.environment.push((SPOOL_VARIABLE.into(), spool.path().into()));
     let (pages, step) = (Reader::of_job(&job.name), job.step.clone());

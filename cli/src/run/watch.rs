@@ -47,7 +47,9 @@ impl Watching {
     /// Finishes every watcher and shows their errors. The pipe then ends, after one byte if there were any.
     pub fn finish(mut self) -> io::Result<PipeReader> {
         let (done, mut doing) = io::pipe()?;
-        std::thread::Builder::new().spawn(move || self.join() || doing.write_all(&[1]).is_ok())?;
+        if !self.0.is_empty() {
+            std::thread::Builder::new().spawn(move || self.join() || doing.write_all(&[1]).is_ok())?;
+        }
         Ok(done)
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::mem::transmute;
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use limpid::telemetry::lock;
@@ -26,16 +25,20 @@ struct Keyval {
 
 impl Drop for Keyval {
     fn drop(&mut self) {
-        lock(&KEYVALS).remove(&self.number);
+        lock(&KEYVALS).by_number.remove(&self.number);
     }
 }
 
 /// The user's hold on a key until it is freed. It then lives on for as long as attributes have it.
 type Holds = (Option<Arc<Keyval>>, Weak<Keyval>);
 
-static KEYVALS: Mutex<BTreeMap<i32, Holds>> = Mutex::new(BTreeMap::new());
-/// Above the predefined keys of the standard ABI, and far below MPICH's.
-static NEXT_KEYVAL: AtomicI32 = AtomicI32::new(NUMBERS.start);
+struct Keyvals {
+    by_number: BTreeMap<i32, Holds>,
+    /// Numbers go round, so that a freed one stays wrong for long.
+    next: i32,
+}
+
+static KEYVALS: Mutex<Keyvals> = Mutex::new(Keyvals { by_number: BTreeMap::new(), next: NUMBERS.start });
 /// No predefined key of either ABI is among them, nor is `MPI_KEYVAL_INVALID`.
 const NUMBERS: std::ops::Range<i32> = 0x1000..0x2400_0000;
 
@@ -128,29 +131,26 @@ pub fn create_keyval<K: Object, const IS_OLD: bool>(
     state: Attribute,
 ) -> Result {
     let mut keyvals = lock(&KEYVALS);
-    let next = || {
-        NEXT_KEYVAL.update(Ordering::Relaxed, Ordering::Relaxed, |last| {
-            if last + 1 == NUMBERS.end { NUMBERS.start } else { last + 1 }
-        })
-    };
-    let number =
-        std::iter::repeat_with(next).find(|number| !keyvals.contains_key(number)).expect("it has no end");
+    let Keyvals { by_number, next } = &mut *keyvals;
+    let mut numbers = (*next..NUMBERS.end).chain(NUMBERS);
+    let number = numbers.find(|number| !by_number.contains_key(number)).expect("memory runs out first");
+    *next = number + 1;
     let created =
         Keyval { number, kind: K::NULL.mpich, copy, delete, state, binding: caller.binding, is_old: IS_OLD };
     let created = Arc::new(created);
-    keyvals.insert(number, (Some(created.clone()), Arc::downgrade(&created)));
+    by_number.insert(number, (Some(created.clone()), Arc::downgrade(&created)));
     keyval.set(Constant::plain(number))
 }
 
 pub fn free_keyval<K: Object>(caller: Caller, keyval: InOut<i32>) -> Result {
     // This outlasts the lock, which dropping the last hold takes again.
     let freed = known::<K>(keyval.get()?)?;
-    lock(&KEYVALS).entry(freed.number).and_modify(|holds| holds.0 = None);
+    lock(&KEYVALS).by_number.entry(freed.number).and_modify(|holds| holds.0 = None);
     keyval.set(KEYVAL_INVALID.of(caller))
 }
 
 fn known<K: Object>(number: i32) -> Result<Arc<Keyval>> {
-    let keyval = lock(&KEYVALS).get(&number).and_then(|holds| holds.1.upgrade());
+    let keyval = lock(&KEYVALS).by_number.get(&number).and_then(|holds| holds.1.upgrade());
     match keyval {
         Some(keyval) if keyval.kind == K::NULL.mpich => Ok(keyval),
         Some(_) => fail!(ERR_KEYVAL, "keyval {number} is for another kind of object"),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use limpid_telemetry::{Reader, Snapshot, is_stream, replace_file};
+use limpid_telemetry::{Reader, Snapshot, replace_file};
 
 use super::job::Job;
 use crate::run::{self, Watcher};
@@ -24,10 +24,7 @@ struct Report {
 pub fn watcher(path: &Path, job: &run::Job) -> Result<Box<dyn Watcher>> {
     let (reader, step) = (Reader::of_job(&job.name), job.step.clone());
     let report = Report { path: path.into(), reader, step, timeline: Timeline::new() };
-    // A path that cannot be written is better found before the job than after it. A pipe would end by that.
-    if !is_stream(path) {
-        report.write("")?;
-    }
+    run::try_out(path, || report.write(""))?;
     Ok(Box::new(report))
 }
 

@@ -8,13 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use limpid_telemetry::{Awaited, CollectiveKind as Kind};
+use limpid_telemetry::Awaited;
 use rustix::thread::sched_getcpu;
 
 use super::board::Board;
 use super::purpose::Purpose;
 use super::stage::Step;
-use crate::collective::mark::IN_ORDER;
 use crate::wait::Inquiry;
 use crate::yielding::{Lingering, yield_now};
 
@@ -230,37 +229,5 @@ impl Board {
             let peers = missing.iter().map(|&place| self.neighbours[place].peer.0).collect();
             Some(Awaited::Collective { communicator: self.process.describe_context(self.context), peers })
         });
-    }
-
-    /// The figure that a rank in the same kind of collective has noted in place of its own.
-    #[inline(always)]
-    pub(super) fn figure_from(&self, place: usize, number: u64) -> usize {
-        let theirs = Purpose(self.note(place, number));
-        if theirs.with_figure(0) != self.purpose.with_figure(0) {
-            self.disagree(place, theirs);
-        }
-        theirs.figure()
-    }
-
-    #[inline(always)]
-    fn compare(&self, place: usize, theirs: Purpose) {
-        if theirs != self.purpose {
-            self.disagree(place, theirs);
-        }
-    }
-
-    /// The ranks no longer agree on where anything lies, so no later collective could be trusted either.
-    #[cold]
-    fn disagree(&self, place: usize, theirs: Purpose) -> ! {
-        let describe = |purpose: Purpose| match purpose.kind() {
-            kind @ (Kind::Barrier | Kind::Gather | Kind::Scatter) => kind.name().into(),
-            Kind::Alltoall if purpose.is_varying() => "alltoall of varying lengths".into(),
-            Kind::Broadcast => {
-                format!("broadcast from {}", self.neighbours[purpose.figure() % self.size()].peer)
-            }
-            kind => format!("{} of {} bytes", kind.name(), purpose.figure()),
-        };
-        let (ours, theirs, peer) = (describe(self.purpose), describe(theirs), self.neighbours[place].peer);
-        self.process.abort(1, &format!("this rank's {ours} met {peer}'s {theirs}; {IN_ORDER}"))
     }
 }

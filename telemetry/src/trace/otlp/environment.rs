@@ -13,10 +13,11 @@ use crate::trace::outlet::Batching;
 use crate::trace::{variable, warn};
 
 const PROTOCOL: &str = "http/protobuf";
+const FOR_TRACES: &str = "OTEL_EXPORTER_OTLP_TRACES_";
 
 /// The name of an exporter's setting for traces if that is set, or else of the same for all signals.
 fn setting(suffix: &str) -> String {
-    let for_traces = format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}");
+    let for_traces = format!("{FOR_TRACES}{suffix}");
     if variable(&for_traces).is_some() { for_traces } else { format!("OTEL_EXPORTER_OTLP_{suffix}") }
 }
 
@@ -45,10 +46,9 @@ pub fn check_transport() -> Result<(), String> {
 
 /// The SDK would take the variable with any space or quotes around it.
 pub fn endpoint() -> String {
-    variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").unwrap_or_else(|| {
-        let base = variable("OTEL_EXPORTER_OTLP_ENDPOINT").unwrap_or_else(|| "http://localhost:4318".into());
-        format!("{}/v1/traces", base.trim_suffix('/'))
-    })
+    let name = setting("ENDPOINT");
+    let address = variable(&name).unwrap_or_else(|| "http://localhost:4318".into());
+    if name.starts_with(FOR_TRACES) { address } else { format!("{}/v1/traces", address.trim_suffix('/')) }
 }
 
 /// A value that cannot be used gets a warning, and then counts as unset.
