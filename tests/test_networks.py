@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import time
 from pathlib import Path
 
@@ -207,6 +208,15 @@ def test_a_receiver_that_computes_for_three_timeouts_is_not_dead(hosts, program,
     time.sleep(3)
     (hosts.limpid.folder / "go").touch()
     job.wait().metrics.assert_carried(64 << 20, btl=btl_of(network))
+
+
+def test_a_job_that_is_suspended_while_it_dials_carries_on(hosts, program):
+    job = hosts.start(2, program, "suspended", params=IMPATIENT).wait_for("pid", 2)
+    time.sleep(1.5)
+    for rank in 0, 1:
+        os.kill(*job.numbers(f"pid{rank}"), signal.SIGCONT)
+        time.sleep(0.1)
+    job.wait().metrics.assert_carried(4, btl="tcp")
 
 
 @pytest.mark.parametrize("network", ["tcp", PROVIDERS[0]])

@@ -20,7 +20,9 @@ pub(crate) trait Duty: Send {
 
 /// What woke the thread, and what is to wake it next.
 pub(crate) struct Round {
+    /// No wait adds more to this than it was meant to last, so that a job that is suspended misses no deadline.
     pub now: Instant,
+    woke: Instant,
     ready: Vec<RawFd>,
     wanted: Vec<libc::pollfd>,
     deadline: Option<Instant>,
@@ -47,7 +49,8 @@ impl Round {
         self.ready.clear();
         self.ready.extend(self.wanted.drain(..).filter(|file| file.revents != 0).map(|file| file.fd));
         self.ready.sort_unstable();
-        self.now = Instant::now();
+        let before = std::mem::replace(&mut self.woke, Instant::now());
+        self.now += (self.woke - before).min(left.unwrap_or(Duration::MAX));
     }
 }
 
@@ -65,7 +68,8 @@ impl Roster {
     }
 
     fn serve(&self) {
-        let mut round = Round { now: Instant::now(), ready: Vec::new(), wanted: Vec::new(), deadline: None };
+        let now = Instant::now();
+        let mut round = Round { now, woke: now, ready: Vec::new(), wanted: Vec::new(), deadline: None };
         loop {
             if round.is_ready(&self.nudge) {
                 let _ = rustix::io::read(&self.nudge, &mut [0; 8]);

@@ -92,6 +92,7 @@ pub struct Pml {
     rails: Vec<rail::Rail>,
     batches: bool,
     table: Table<Handler>,
+    sleepers: Option<limpid_btl::Doorbell>,
     state: State,
 }
 
@@ -177,7 +178,7 @@ impl Pml {
             protocol: None,
         };
         let batches = rails.iter().any(|rail| rail.module.batches());
-        let mut pml = Self { rails, batches, table: Table::default(), state };
+        let mut pml = Self { rails, batches, table: Table::default(), sleepers: None, state };
         for (kind, handler) in arrival::OWN_HANDLERS {
             pml.add_handler(kind, handler).expect("the PML's tags differ");
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use limpid_btl::{Fault, Peer};
+use limpid_btl::{Doorbell, Fault, Peer};
 
 use crate::arrival::Arrivals;
 use crate::flow::STALL_TICK;
@@ -21,6 +21,18 @@ impl Pml {
     pub fn progress_toward(&mut self, awaited: RequestId) -> bool {
         self.state.awaited = awaited;
         self.poll_rails(0) | (self.state.has_chores() && self.follow_up_polls())
+    }
+
+    /// From now on, rings `doorbell` when a send's own poll has moved anything, since a thread may sleep until then.
+    pub fn wake_with(&mut self, doorbell: Doorbell) {
+        self.sleepers = Some(doorbell);
+    }
+
+    /// As [`progress`](Self::progress), within a call whose caller does not hear of it.
+    pub(crate) fn progress_aside(&mut self) -> bool {
+        let moved = self.progress();
+        self.sleepers.iter().filter(|_| moved).for_each(Doorbell::ring);
+        moved
     }
 
     /// Whether neither [`progress`](Self::progress) nor [`stalled`](Self::stalled) would have anything to do.

@@ -96,9 +96,9 @@ impl Pml {
         let unasked = endpoint.route.unasked(buffer.len(), is_unattended);
         // A rank that only sends has not looked at what came back.
         if !endpoint.account.covers(unasked) {
-            self.progress();
+            self.progress_aside();
         }
-        while buffered > self.state.buffer_room() && self.progress() {}
+        while buffered > self.state.buffer_room() && self.progress_aside() {}
         if buffered > self.state.buffer_room() {
             return Err(Error::BufferFull { needed: buffered, free: self.state.buffer_room() });
         }

@@ -37,7 +37,7 @@ impl Pml {
         rail.module.bypassed();
         // Its receive will not poll, and a rank that keeps talking to itself must still hear the others.
         if !self.is_idle() {
-            self.progress();
+            self.progress_aside();
         }
         true
     }

@@ -93,6 +93,38 @@ fn a_peer_that_once_lacked_credit_does_not_keep_the_budget_from_growing_for_anot
     assert!(has_ended);
 }
 
+/// Ranks 1 and 2 flood rank 0, which takes a message with each tag of `taken` in turn and never waits. Returns how
+/// often its budget grew, and whether rank 1's first thousand messages have all left.
+fn consume_without_waiting(taken: &[Tag]) -> (u64, bool) {
+    thread_local!(static NOW: Cell<u64> = const { Cell::new(0) });
+    let clock = |_: &_| -> Clock { Box::new(|| Duration::from_millis(NOW.get())) };
+    let mut sides = shared_by(clock, 3, &Values::default().with("pml_unexpected_budget", 32 << 10));
+    let (message, mut room) = ([0; 200], [0; 200]);
+    let poll = |sides: &mut [Side]| (0..12).for_each(|turn| _ = sides[turn % 3].pml.progress());
+    let firsts = Vec::from_fn(1000, |_| sides[1].send(0, 1, &message));
+    for round in 0..20_000 {
+        (1..3).for_each(|sender| _ = sides[sender].send(0, sender as u32, &message));
+        poll(&mut sides);
+        let work = sides[0].receive(taken[round % taken.len()], &mut room);
+        (0..100).any(|_| (poll(&mut sides), sides[0].pml.finish(work).is_some()).1).then_some(()).unwrap();
+        NOW.set(NOW.get() + 20);
+    }
+    let have_left = firsts.into_iter().flatten().all(|send| sides[1].pml.has_ended(send));
+    (sides[0].total("limpid_pml_budget_growths_total"), have_left)
+}
+
+#[test]
+fn a_sender_gets_through_to_a_rank_that_another_keeps_busy() {
+    assert!(consume_without_waiting(&[Tag(2)]).1);
+}
+
+#[test]
+fn a_slow_consumer_that_serves_all_its_senders_keeps_its_budget() {
+    for taken in [&[Tag::ANY][..], &[Tag(1), Tag(2)]] {
+        assert_eq!(consume_without_waiting(taken), (0, true));
+    }
+}
+
 #[test]
 fn a_synchronous_send_that_waited_for_credit_and_a_fragment_still_waits_for_its_match() {
     let mut sides = shared(2, &Values::default().with("btl_sm_fbox_max", 0));

@@ -47,6 +47,7 @@ pub mod replay;
 pub mod request;
 #[doc(hidden)]
 pub mod selection;
+mod serving;
 #[doc(hidden)]
 pub mod start;
 mod stdout;

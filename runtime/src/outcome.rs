@@ -126,7 +126,8 @@ impl Process {
             true => self.decide(Question::Progress, progress, |_| _ = self.progress()),
         };
         if moved.is_none() {
-            self.polled_in_vain();
+            self.report_stall(&|_| false);
+            self.give_way();
         }
         moved.is_some()
     }

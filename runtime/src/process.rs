@@ -1,6 +1,6 @@
 //! One rank's state. There is no global one, so a test can hold a whole job.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -29,6 +29,8 @@ pub struct Process {
     pub(crate) communicators: Exclusive<Registry>,
     /// Changes whenever something advances that the PML does not know of.
     pub(crate) steps: AtomicUsize,
+    /// See [`Process::serve_now_and_then`].
+    pub(crate) unserved_calls: AtomicU32,
     pub(crate) windows: Windows,
     pub(crate) patience: Patience,
     pub(crate) polls: u32,
@@ -69,6 +71,9 @@ impl Process {
         pml.send_further_ahead(is_oversubscribed, |btl| {
             !values.0.contains_key(&format!("btl_{btl}_rndv_eager_limit"))
         });
+        if threads == Threads::Multiple {
+            pml.wake_with(job.doorbell.clone());
+        }
         // SAFETY: the caller's promise.
         unsafe {
             Arc::new(Self {
@@ -78,6 +83,7 @@ impl Process {
                 tasks: Tasks::new(threads),
                 communicators: Exclusive::new(threads, Registry::default()),
                 steps: AtomicUsize::new(0),
+                unserved_calls: AtomicU32::new(0),
                 windows: Windows::new(&values),
                 polls: patience.polls(is_oversubscribed),
                 patience,

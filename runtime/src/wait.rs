@@ -161,6 +161,7 @@ impl Process {
         if let Some(value) = ready() {
             self.end_burst();
             self.stop_polling();
+            self.serve_now_and_then();
             return Some(value);
         }
         let mut moved = false;
@@ -180,15 +181,9 @@ impl Process {
         None
     }
 
-    /// Nothing has moved in a call that the program may be waiting in a loop of.
-    pub(crate) fn polled_in_vain(&self) {
-        self.report_stall(&|_| false);
-        self.give_way();
-    }
-
     /// Yields if another rank may need this core, or another thread the PML.
     #[inline(always)]
-    fn give_way(&self) {
+    pub(crate) fn give_way(&self) {
         if self.is_oversubscribed || self.pml.is_contended() {
             yield_now();
         }

@@ -74,7 +74,7 @@ groups! {
         budget: Gauge "limpid_pml_unexpected_budget_bytes" "Memory that unmatched payloads may take now.",
         limit: Gauge "limpid_pml_unexpected_limit_bytes" "The most that the budget may grow to.",
         budget_growths: Counter "limpid_pml_budget_growths_total"
-            "Steps by which the budget grew because a receiver was waiting and consuming nothing.",
+            "Steps by which the budget grew because a receiver consumed nothing from a sender that it held back.",
         budget_exhaustions: Counter "limpid_pml_budget_exhaustions_total"
             "Times that the budget needed to grow and was at its hard limit.",
         held: Counter "limpid_pml_held_sends_total" "Sends that left as an envelope only, for want of credit.",

@@ -98,6 +98,15 @@ static void burst(int count, int stops) {
     if (rank == 1) fclose(fopen("arrived", "w"));
 }
 
+/* Both ranks stop while rank 0 dials. */
+static void suspended(void) {
+    MPI_Request request;
+    if (rank == 0) usleep(200000), MPI_Isend(&ranks, 1, MPI_INT, 1, 0, WORLD, &request), usleep(100000);
+    printf("pid%d %d\n", rank, getpid()), fflush(stdout), raise(SIGSTOP);
+    if (rank == 1) MPI_Irecv(&ranks, 1, MPI_INT, 0, 0, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static int sockets(void) {
     int count = 0;
     DIR *files = opendir("/proc/self/fd");
@@ -134,6 +143,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(scenario, "absent")) absent();
     else if (!strcmp(scenario, "burst")) burst(number, 0);
     else if (!strcmp(scenario, "frozen")) burst(number, 1);
+    else if (!strcmp(scenario, "suspended")) suspended();
     else if (!strcmp(scenario, "ring")) ring();
     else if (!strcmp(scenario, "gated")) exchange(1), puts("ready"), await_file("go"), exchange(number);
     else if (!strcmp(scenario, "no_files")) {

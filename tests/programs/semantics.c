@@ -273,6 +273,25 @@ static void loops_that_never_wait(void) {
     if (rank == 0) MPI_Wait(&message, MPI_STATUS_IGNORE);
 }
 
+/* Rank 0 probes only to make progress, while it polls its memory. The probe succeeds, on a message that it leaves. */
+static void a_probe_that_succeeds_makes_progress(void) {
+    int word = 0, found, *flag;
+    MPI_Request message;
+    MPI_Win win;
+    MPI_Win_allocate(sizeof *flag, 1, MPI_INFO_NULL, WORLD, &flag, &win);
+    *flag = 0;
+    MPI_Win_lock_all(0, win), MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Irecv(&word, 1, MPI_INT, 1, 80, WORLD, &message), MPI_Probe(1, 79, WORLD, MPI_STATUS_IGNORE);
+        while (!*(volatile int *)flag) MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &found, MPI_STATUS_IGNORE);
+        MPI_Wait(&message, MPI_STATUS_IGNORE), MPI_Recv(NULL, 0, MPI_INT, 1, 79, WORLD, MPI_STATUS_IGNORE);
+    } else if (rank == 1) {
+        MPI_Send(NULL, 0, MPI_INT, 0, 79, WORLD), usleep(10000), MPI_Ssend(&word, 1, MPI_INT, 0, 80, WORLD);
+        MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+    }
+    MPI_Win_unlock_all(win), MPI_Win_free(&win);
+}
+
 int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &ranks);
@@ -282,7 +301,7 @@ int main(void) {
     disconnection(0), disconnection(1), a_key_lasts_while_it_is_attached();
     an_empty_message_needs_no_datatype(), a_graph_may_have_no_process_for_a_neighbour();
     an_operations_error_goes_to_its_communicator(), guided_splits_and_the_names_of_nothing();
-    loops_that_never_wait();
+    loops_that_never_wait(), a_probe_that_succeeds_makes_progress();
     for (intptr_t value = 1; value <= 2; value++) {
         int key;
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &key, NULL);

@@ -51,7 +51,7 @@ pub struct Steward {
     doorbell: Doorbell,
     ticker: Ticker,
     checkup_period: Duration,
-    next_checkup: Instant,
+    next_checkup: Option<Instant>,
     false_alarms: u32,
 }
 
@@ -63,7 +63,7 @@ impl Steward {
             doorbell,
             ticker: Ticker::default(),
             checkup_period,
-            next_checkup: Instant::now(),
+            next_checkup: None,
             false_alarms: 0,
         }
     }
@@ -73,8 +73,8 @@ impl Duty for Steward {
     fn attend(&mut self, round: &mut Round) {
         let shared = &*self.shared;
         let is_tick = self.ticker.tick(&shared.unfinished, round);
-        if self.next_checkup <= round.now {
-            self.next_checkup = round.now + self.checkup_period;
+        if self.next_checkup <= Some(round.now) {
+            self.next_checkup = Some(round.now + self.checkup_period);
             shared.is_checkup_due.store(true, Ordering::Relaxed);
         }
         let is_asleep = shared.is_asleep.load(Ordering::Acquire);

@@ -12,7 +12,7 @@ pub struct Steward {
     shared: Arc<Shared>,
     pub channels: Vec<Arc<Channel>>,
     ticker: Ticker,
-    next_checkup: Instant,
+    next_checkup: Option<Instant>,
 }
 
 impl Duty for Steward {
@@ -24,14 +24,14 @@ impl Duty for Steward {
 
 impl Steward {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, channels: Vec::new(), ticker: Ticker::default(), next_checkup: Instant::now() }
+        Self { shared, channels: Vec::new(), ticker: Ticker::default(), next_checkup: None }
     }
 
     /// Keep-alive probes guard an idle connection. This guards one that has bytes to send.
     fn check_up(&mut self, round: &mut Round) {
         let settings = &self.shared.settings;
-        if self.next_checkup <= round.now {
-            self.next_checkup = round.now + socket::probe_interval(settings);
+        if self.next_checkup <= Some(round.now) {
+            self.next_checkup = Some(round.now + socket::probe_interval(settings));
             self.channels.retain(|channel| {
                 if channel.socket().is_some_and(|socket| socket::is_silent(socket, settings.timeout)) {
                     channel.sever(format!("no answer within btl_tcp_timeout, {:?}", settings.timeout));
@@ -40,8 +40,8 @@ impl Steward {
                 lock(&channel.outbox).broken.is_none()
             });
         }
-        if !self.channels.is_empty() {
-            round.wake_at(self.next_checkup);
+        if let Some(time) = self.next_checkup.filter(|_| !self.channels.is_empty()) {
+            round.wake_at(time);
         }
     }
 

@@ -22,6 +22,8 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const MOST_UNPROVEN: usize = 128;
 /// With that many, how long each may keep its place. A rank that loses it dials again.
 const CROWDED_PATIENCE: Duration = Duration::from_millis(250);
+/// How often deadlines are looked at, and so the most of a suspension that counts toward them.
+const TICK: Duration = Duration::from_millis(100);
 const REDIALS: usize = 8;
 pub const CHECK_NETWORK: &str = "Check the firewall, or choose the network with btl_tcp_if_include";
 const ALLOW_FILES: &str = "Raise the hard limit on open files, `ulimit -Hn`";
@@ -80,6 +82,9 @@ impl Duty for Switchboard {
         }
         self.dial(round);
         self.await_handshakes(round);
+        if !self.attempts.is_empty() || !self.dials.is_empty() {
+            round.wake_at(round.now + TICK);
+        }
         self.steward.attend(round);
     }
 }
@@ -139,12 +144,9 @@ impl Switchboard {
             let crowds = is_crowded && attempt.path.is_none();
             let deadline =
                 attempt.since + if crowds { CROWDED_PATIENCE } else { self.shared.settings.timeout };
-            if !handshake.is_binding() {
-                if deadline <= round.now {
-                    self.fail(attempt, &ErrorKind::TimedOut.into());
-                    continue;
-                }
-                round.wake_at(deadline);
+            if !handshake.is_binding() && deadline <= round.now {
+                self.fail(attempt, &ErrorKind::TimedOut.into());
+                continue;
             }
             round.wake_on(
                 &handshake.socket,
@@ -241,7 +243,6 @@ impl Switchboard {
         for ((rail, peer), mut dial) in std::mem::take(&mut self.dials) {
             self.try_paths(&mut dial, round);
             if dial.live > 0 && round.now < dial.deadline {
-                round.wake_at(dial.deadline);
                 self.dials.insert((rail, peer), dial);
                 continue;
             }

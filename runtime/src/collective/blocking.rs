@@ -17,14 +17,11 @@ use crate::Result;
 use crate::communicator::Communicator;
 use crate::wait::Call;
 
-/// After so many collectives that had no messages to wait for, one moves the others', whether or not it waits.
-const PROGRESS_EVERY: u32 = 64;
-
 impl Communicator {
     /// Waits for a collective.
     #[inline(always)]
     pub fn run_collective(&self, call: Call, collective: Collective) -> Result<()> {
-        self.progress_now_and_then();
+        self.process.serve_now_and_then();
         let summary = collective.summary();
         if collective.is_empty() && !self.is_inter() {
             return self.run_alone(summary, || Ok(()));
@@ -109,16 +106,6 @@ impl Communicator {
             let _span = self.count(collective.summary());
             self.broadcast_now("", turn, buffer, root.index())
         })
-    }
-
-    /// At a board a rank may never have to wait, yet a peer may be looping until a message of theirs moves.
-    #[inline(always)]
-    pub(crate) fn progress_now_and_then(&self) {
-        let calls = self.collectives.without_messages.load(Relaxed).wrapping_add(1);
-        self.collectives.without_messages.store(calls, Relaxed);
-        if calls.is_multiple_of(PROGRESS_EVERY) {
-            self.process.progress();
-        }
     }
 
     /// A turn at the board, if all ranks are at it and no other collective is under way.

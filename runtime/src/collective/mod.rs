@@ -92,8 +92,6 @@ impl Common {
 #[derive(Default)]
 pub(crate) struct State {
     started: AtomicU32,
-    /// The calls since one had messages to wait for. Polling between those would make the next ones' unexpected.
-    without_messages: AtomicU32,
     hierarchy: OnceLock<Hierarchy>,
     queue: Queue,
     /// All its ranks are at one board.
@@ -122,7 +120,7 @@ impl Communicator {
     }
 
     pub fn start_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
-        self.progress_now_and_then();
+        self.process.serve_now_and_then();
         match self.run_if_ready(&collective) {
             Some(outcome) => outcome.map(|()| Request::DONE),
             None => self.spawn_collective(collective, self.next_tag()).map(|request| self.own(request)),
@@ -133,7 +131,7 @@ impl Communicator {
     pub fn persistent_collective(self: &Arc<Self>, collective: Collective) -> Result<Request> {
         let (communicator, tag) = (self.clone(), Tag(self.next_tag().0 | PERSISTENT));
         self.persistent(Arc::new(move || {
-            communicator.progress_now_and_then();
+            communicator.process.serve_now_and_then();
             communicator.spawn_collective(collective.clone(), tag)
         }))
     }

@@ -1,7 +1,6 @@
 //! The ranks that one run of an algorithm joins, and the messages between them.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
 
 use limpid_btl::Peer;
 use limpid_pml::datatype::Buffer;
@@ -180,7 +179,7 @@ impl Round<'_> {
         let process = &self.team.communicator.process;
         process.pml().flush();
         if !self.requests.is_empty() {
-            self.team.communicator.collectives.without_messages.store(0, Relaxed);
+            process.put_off_serving();
         }
         process.until(move |inquiry| {
             while let Some(&request) = self.requests.last()

@@ -22,7 +22,7 @@ impl Window {
         self.state.lock().ensure_not_accessing()?;
         let _span = self.probe.synchronising("fence");
         self.settle_all(Depth::Remote).await?;
-        self.communicator.progress_now_and_then();
+        self.process().serve_now_and_then();
         self.communicator.barrier().await?;
         self.is_fenced.store(opens, Relaxed);
         self.report_refusal()
@@ -31,7 +31,7 @@ impl Window {
     /// Exposes this rank's part to `origins`, and tells them so unless `is_checked` is false.
     pub fn post(&self, origins: &Group, is_checked: bool) -> Result<()> {
         let ranks = self.ranks_of(origins)?;
-        self.communicator.progress_now_and_then();
+        self.process().serve_now_and_then();
         let (pml, state) = (&mut *self.process().pml(), &mut *self.state.lock());
         state.ensure_not_posted()?;
         for &rank in ranks.iter().filter(|_| is_checked) {
@@ -45,7 +45,7 @@ impl Window {
     /// Opens an epoch on `targets`, once they have posted. If `is_checked` is false they are known to have.
     pub async fn start(&self, targets: &Group, is_checked: bool) -> Result<()> {
         let mut absent = self.ranks_of(targets)?;
-        self.communicator.progress_now_and_then();
+        self.process().serve_now_and_then();
         {
             let mut state = self.state.lock();
             state.ensure_not_accessing()?;

@@ -3,12 +3,15 @@
 //! A sender spends credit on each message. The receiver returns it at once, unless it had to store the message
 //! with its budget spent. Without credit a sender sends envelopes only, on an overdraft; past that it waits.
 
+mod growth;
+
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use limpid_btl::Peer;
 use limpid_telemetry::{MessageId, PmlProbe, Rendezvous, Side};
 
+use self::growth::Growth;
+pub use self::growth::STALL_TICK;
 use crate::endpoint::Control;
 use crate::pool::Handle;
 use crate::wire::Sequence;
@@ -18,13 +21,6 @@ use crate::{Arrival, Settings, State, Tag};
 pub const OVERHEAD: usize = 192;
 /// The overdraft, in windows.
 const OVERDRAFT: isize = 2;
-/// A stalled receiver's budget doubles in this time, and gains `GAIN_PER_SECOND` besides.
-const DOUBLING: Duration = Duration::from_millis(700);
-const GAIN_PER_SECOND: f64 = (4 << 20) as f64;
-/// The most that the time between two failed polls counts as waiting.
-const LONGEST_POLL: Duration = Duration::from_millis(50);
-/// How often a stalled receiver looks at its budget.
-pub const STALL_TICK: Duration = Duration::from_millis(5);
 
 /// The credit between this rank and one peer.
 #[derive(Default)]
@@ -39,6 +35,8 @@ pub struct Account {
     /// The memory that the peer's unexpected messages take.
     stored: usize,
     is_starved: bool,
+    /// It was starved at the last review, and none of its messages has been consumed since.
+    is_neglected: bool,
 }
 
 impl Account {
@@ -80,8 +78,7 @@ pub struct Flow {
     /// Peers known to be out of credit, and the stand-ins of the payloads that they hold.
     starved: Vec<Peer>,
     held: VecDeque<Handle>,
-    /// Time spent waiting since a starved peer's message was last consumed, and when it was last added to.
-    stall: Option<(Duration, Duration)>,
+    growth: Growth,
     pub held_sends: usize,
     /// Credit regained since a receive was last posted or a message claimed: how much this rank has sent without consuming.
     pub regained: usize,
@@ -107,7 +104,7 @@ impl Flow {
             withholding: Vec::new(),
             starved: Vec::new(),
             held: VecDeque::new(),
-            stall: None,
+            growth: Growth::default(),
             held_sends: 0,
             regained: 0,
             probe,
@@ -215,8 +212,9 @@ impl State {
         let (flow, account) = (&mut self.flow, &mut self.endpoints.get(peer).account);
         // A peer that once lacked credit and has since been kept up with says nothing of another's flood.
         if account.is_starved && account.stored >= flow.batch || !flow.is_spent {
-            flow.stall = None;
+            flow.growth.stall = None;
         }
+        account.is_neglected = false;
         // One peer's flood does not hold back another whose messages are being consumed.
         let freed = account.withheld.saturating_sub(account.stored);
         account.withheld -= freed;
@@ -263,54 +261,31 @@ impl State {
         }
         while let Some(peer) = self.flow.starved.pop().or_else(|| self.flow.withholding.pop()) {
             let account = &mut self.endpoints.get(peer).account;
-            account.is_starved = false;
-            account.owed += std::mem::take(&mut account.withheld);
-            self.return_credit(peer);
+            (account.is_starved, account.is_neglected) = (false, false);
+            let owed = std::mem::take(&mut account.owed) + std::mem::take(&mut account.withheld);
+            if owed > 0 {
+                self.grant(peer, owed);
+            }
         }
     }
 
+    /// Returns a batch of credit that the peer's messages have earned.
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
-        let owed = std::mem::take(&mut self.endpoints.get(peer).account.owed);
-        if owed == 0 {
-            return;
+        let account = &mut self.endpoints.get(peer).account;
+        let owed = std::mem::take(&mut account.owed);
+        account.is_neglected = false;
+        self.grant(peer, owed);
+        if self.flow.could_grow() {
+            self.review_starved(owed);
         }
+    }
+
+    fn grant(&mut self, peer: Peer, owed: usize) {
         // One entry is enough however long the peer does not listen.
         match self.endpoints.backlog(peer).control.back_mut() {
             Some(Control::Credit(pending)) => *pending += owed,
             _ => self.endpoints.control(peer, Control::Credit(owed)),
         }
-    }
-
-    /// The rank waits, and a sender is held back. Programs rely on buffering, so the budget grows.
-    pub(crate) fn grow_budget(&mut self, needs: &dyn Fn(Peer) -> bool) {
-        let now = (self.clock)();
-        let flow = &mut self.flow;
-        let (waited, last) = flow.stall.get_or_insert((Duration::ZERO, now));
-        *waited += now.saturating_sub(std::mem::replace(last, now)).min(LONGEST_POLL);
-        let by_time = flow.base as f64 * waited.div_duration_f64(DOUBLING).exp2()
-            + waited.as_secs_f64() * GAIN_PER_SECOND;
-
-        // A peer whose messages have all been consumed has its credit back, and is merely late.
-        let is_mutual = |&&peer: &&Peer| {
-            let account = self.endpoints.peek(peer).map(|endpoint| &endpoint.account);
-            account.is_some_and(|account| account.stored > 0 && needs(peer) || account.held_sends > 0)
-        };
-        // Ranks that all send before they receive: each is itself held back, after sending as much as it holds.
-        let is_exchange = flow.held_sends > 0 && flow.regained >= flow.budget / 2;
-        let (peer, wanted) = match flow.starved.iter().find(is_mutual) {
-            Some(&peer) => (peer, 2 * flow.budget.max(flow.stored)),
-            None if is_exchange => (flow.starved[0], 2 * flow.budget.max(flow.stored)),
-            None if by_time >= 1.25 * flow.budget as f64 => (flow.starved[0], by_time as usize),
-            None => return,
-        };
-        if flow.budget < flow.limit {
-            flow.budget = wanted.min(flow.limit);
-            flow.probe.budget_grew(flow.budget, peer.0);
-        } else if flow.stored > flow.budget {
-            flow.is_at_limit = true;
-            flow.probe.budget_exhausted(flow.limit);
-        }
-        self.relieve();
     }
 }
