@@ -10,7 +10,7 @@ use limpid_telemetry::CollectiveKind as Kind;
 
 use super::crew::Crew;
 use super::packed::{Bytes, Reduction};
-use super::shared::{Board, SEAT_ROOM, Turn};
+use super::shared::{Board, Turn};
 use super::team::{Failure, Team, copy};
 use super::{Blocks, Collective, Root};
 use crate::Result;
@@ -27,13 +27,10 @@ impl Communicator {
             return self.run_alone(summary, || Ok(()));
         }
         match &collective {
-            Collective::Barrier if let Some(turn) = self.seated() => self.sit(call, turn, summary, None),
-            Collective::Allreduce { send, receive, kernel }
-                if receive.len() <= SEAT_ROOM
-                    && let Some(reduction) = Reduction::plain(send.as_ref(), receive, kernel)
-                    && let Some(turn) = self.seated() =>
+            _ if let Some(reduction) = collective.round()
+                && let Some(turn) = self.seated() =>
             {
-                self.sit(call, turn, summary, Some(reduction))
+                self.sit(call, turn, summary, reduction)
             }
             Collective::Allreduce { send, receive, kernel }
             | Collective::Reduce { send, receive, kernel, .. }
@@ -122,7 +119,7 @@ impl Communicator {
         summary: (Kind, usize),
         reduction: Option<Reduction<'_>>,
     ) -> Result<()> {
-        let board = turn.attended_board();
+        let board = turn.seated_board(true);
         board.sit(summary.0, reduction.map_or(Bytes::EMPTY, |reduction| reduction.input));
         self.next_tag();
         self.process.end_burst();
@@ -232,7 +229,7 @@ impl Communicator {
 
     #[inline(always)]
     fn now(&self, call: Call, mut turn: Turn<'_>, run: impl FnOnce(&mut Board, &Team<'_>)) -> Result<()> {
-        let (board, failure) = (turn.attended_board(), Failure::default());
+        let (board, failure) = (turn.seated_board(true), Failure::default());
         board.call = call;
         self.process.end_burst();
         run(board, &Team::of(self, self.next_tag(), false, &failure));

@@ -37,7 +37,13 @@ impl<'a> Operands<'a> {
     }
 }
 
-pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persistent: bool) {
+/// It takes a `turn` at the board if it needs one and has none.
+pub(super) async fn perform<'a>(
+    team: Team<'a>,
+    collective: &Collective,
+    is_persistent: bool,
+    mut turn: Option<Turn<'a>>,
+) {
     let (process, state) = (&team.communicator.process, &team.communicator.collectives);
     let hierarchy = state.hierarchy.get_or_init(|| Hierarchy::of(team.communicator));
     let has_levels = hierarchy.has_two_levels() && splits_by_node(collective, hierarchy);
@@ -52,8 +58,7 @@ pub(super) async fn perform(team: Team<'_>, collective: &Collective, is_persiste
     // Boards and marks need collectives in one order, which persistent ones do not have. A protocol that wraps the
     // PML, such as the message log, must see all the data, under tags that do not depend on the algorithm.
     let is_plain = !is_persistent && !process.is_interposed();
-    let mut turn = None;
-    if is_plain && is_on_node && node.size > 1 && process.collectives.may_share {
+    if turn.is_none() && is_plain && is_on_node && node.size > 1 && process.collectives.may_share {
         let turn = turn.insert(state.queue.turn(team.communicator).await);
         if turn.board().is_none() {
             let (kind, len) = collective.summary();

@@ -137,11 +137,20 @@ impl Communicator {
     }
 
     fn spawn_collective(self: &Arc<Self>, collective: Collective, tag: Tag) -> Result<Request> {
-        let communicator = self.clone();
-        let run = async move { communicator.perform(&collective, tag, true).await.map(|()| Status::Empty) };
-        let lane = self.collectives.queue.lane_of_next();
+        let (communicator, queue) = (self.clone(), &self.collectives.queue);
         // A persistent one takes no turn, and may start while another thread's collective takes one.
-        self.process.spawn_in(run, || lane().filter(|_| tag.0 & PERSISTENT == 0))
+        let takes_turns = tag.0 & PERSISTENT == 0;
+        let lane = queue.lane_of_next();
+        let lane = || lane().filter(|_| takes_turns);
+        let is_seated = takes_turns && self.collectives.is_seated.load(Relaxed) && !collective.is_empty();
+        if is_seated && (collective.round().is_some() || queue.is_busy() && self.has_shared_form(&collective))
+        {
+            return self
+                .process
+                .spawn_in(async move { communicator.perform_seated(&collective, tag).await }, lane);
+        }
+        let run = async move { communicator.perform(&collective, tag, true).await.map(|()| Status::Empty) };
+        self.process.spawn_in(run, lane)
     }
 
     /// The user orders a communicator's collectives, even among threads.
@@ -166,8 +175,24 @@ impl Communicator {
             let sides = Sides { local: Team::of(self.local(), tag, is_unattended, &failure), remote: team };
             Box::pin(sides.perform(collective)).await;
         } else if !collective.is_empty() {
-            intra::perform(team, collective, tag.0 & PERSISTENT != 0).await;
+            intra::perform(team, collective, tag.0 & PERSISTENT != 0, None).await;
         }
         failure.outcome()
+    }
+
+    /// As an unattended [`perform`](Self::perform), whose future takes kilobytes. A round needs none of that, and any
+    /// other collective only once its turn at the board has come.
+    async fn perform_seated(&self, collective: &Collective, tag: Tag) -> Result<Status> {
+        let (summary, failure) = (collective.summary(), Failure::default());
+        let _span = self.count(summary);
+        let mut turn = self.collectives.queue.turn(self).await;
+        match collective.round() {
+            Some(reduction) => turn.seated_board(false).in_one_round(summary.0, reduction).await,
+            None => {
+                Box::pin(intra::perform(Team::of(self, tag, true, &failure), collective, false, Some(turn)))
+                    .await
+            }
+        }
+        failure.outcome().map(|()| Status::Empty)
     }
 }

@@ -5,6 +5,8 @@ use limpid_pml::datatype::Buffer;
 use limpid_telemetry::CollectiveKind as Kind;
 
 use super::Blocks;
+use super::packed::Reduction;
+use super::shared::SEAT_ROOM;
 use crate::reduction::Kernel;
 
 /// The rank at which a collective's data starts or ends.
@@ -140,6 +142,18 @@ impl Collective {
             | Scan { send: Some(send), receive, is_exclusive: false, .. } => (send.clone(), receive.clone()),
             _ => Default::default(),
         })
+    }
+
+    /// `Some` if it is just one round at a board, with the reduction if that is more than a barrier.
+    #[inline(always)]
+    pub(super) fn round(&self) -> Option<Option<Reduction<'_>>> {
+        match self {
+            Self::Barrier => Some(None),
+            Self::Allreduce { send, receive, kernel } if receive.len() <= SEAT_ROOM => {
+                Reduction::plain(send.as_ref(), receive, kernel).map(Some)
+            }
+            _ => None,
+        }
     }
 
     /// The root on an intracommunicator, if it has one.

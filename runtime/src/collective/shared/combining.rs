@@ -98,8 +98,7 @@ impl Board {
     pub async fn reduce(&mut self, reduction: Reduction<'_>, audience: Audience) {
         let (len, unit) = (reduction.input.len(), reduction.kernel.unit());
         if audience == Audience::All && len <= SEAT_ROOM {
-            self.round(Kind::Allreduce, reduction.input).await;
-            return self.fold_round(reduction);
+            return self.in_one_round(Kind::Allreduce, Some(reduction)).await;
         }
         self.begin(audience.kind(), len);
         for window in even_windows(len, self.stage.piece(self.size()), unit) {

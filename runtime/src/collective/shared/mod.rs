@@ -95,10 +95,15 @@ impl Queue {
         }
     }
 
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.served.load(Acquire) != self.issued.load(Relaxed)
+    }
+
     /// A turn, if nothing is ahead of it.
     #[inline(always)]
     pub fn free_turn(&self) -> Option<Turn<'_>> {
-        (self.served.load(Acquire) == self.issued.load(Relaxed)).then(|| {
+        (!self.is_busy()).then(|| {
             self.ticket();
             Turn(self)
         })
@@ -124,11 +129,11 @@ impl Turn<'_> {
         self.held().board.as_deref_mut()
     }
 
-    /// The board of a seated communicator, for a caller that waits.
+    /// The board of a seated communicator. See [`Board::is_attended`].
     #[inline(always)]
-    pub fn attended_board(&mut self) -> &mut Board {
+    pub fn seated_board(&mut self, is_attended: bool) -> &mut Board {
         let board = self.board().expect("a seated communicator has a board");
-        board.is_attended = true;
+        board.is_attended = is_attended;
         board
     }
 

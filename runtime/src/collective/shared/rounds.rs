@@ -12,7 +12,7 @@ use limpid_telemetry::CollectiveKind as Kind;
 
 use super::board::{APART, Board};
 use super::wait::GLANCES;
-use crate::collective::packed::Bytes;
+use crate::collective::packed::{Bytes, Reduction};
 
 pub const SEAT_ROOM: usize = 12;
 /// A stamp counts rounds in this unit, and holds the length of the bytes below it.
@@ -127,5 +127,11 @@ impl Board {
 
     pub async fn barrier(&mut self) {
         self.round(Kind::Barrier, Bytes::EMPTY).await;
+    }
+
+    /// A whole collective that [is one round](crate::collective::Collective::round).
+    pub async fn in_one_round(&mut self, kind: Kind, reduction: Option<Reduction<'_>>) {
+        self.round(kind, reduction.map_or(Bytes::EMPTY, |reduction| reduction.input)).await;
+        reduction.into_iter().for_each(|reduction| self.fold_round(reduction));
     }
 }
