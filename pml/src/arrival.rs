@@ -43,7 +43,7 @@ pub struct Fragment<'a> {
     owner: Owner<'a>,
 }
 
-pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
+pub const OWN_HANDLERS: [(Kind, Handler); 12] = [
     (
         wire::EAGER,
         Handler::Own(|state, Fragment { from, probe, bytes, .. }| {
@@ -54,19 +54,20 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
     ),
     (
         wire::START,
-        Handler::Own(|state, fragment @ Fragment { from, rail, probe, bytes, .. }| {
-            let (start, mut payload) =
-                wire::split::<Start>(bytes).filter(|(start, _)| start.is_possible())?;
-            if state.on_synchronous(from, &start, payload, probe) {
-                return Some(());
-            }
-            let mut exposure = None;
-            if start.flags & wire::EXPOSED != 0 {
-                let (key, rest) = wire::split::<RemoteKey>(payload)?;
-                (exposure, payload) = (Some((rail, key)), rest);
-            }
-            state.on_start(from, start, exposure, probe);
-            state.on_piece(Fragment { bytes: payload, ..fragment })
+        Handler::Own(|state, fragment| {
+            let (start, bytes) =
+                wire::split::<Start>(fragment.bytes).filter(|(start, _)| start.is_possible())?;
+            state.on_first(start, Fragment { bytes, ..fragment })
+        }),
+    ),
+    (
+        wire::LONE,
+        Handler::Own(|state, fragment| {
+            let (matching, bytes) = wire::split::<Match>(fragment.bytes)?;
+            state.on_first(
+                Start::synchronous(matching, Handle::LONE, bytes.len()),
+                Fragment { bytes, ..fragment },
+            )
         }),
     ),
     (
@@ -86,7 +87,7 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
     (
         wire::ACK,
         Handler::Own(|state, fragment| {
-            wire::split(fragment.bytes).map(|(ack, keys)| state.on_ack(ack, keys))
+            wire::split(fragment.bytes).map(|(ack, keys)| state.on_ack(fragment.from, ack, keys))
         }),
     ),
     (
@@ -107,15 +108,24 @@ pub const OWN_HANDLERS: [(Kind, Handler); 10] = [
     ),
     (
         wire::FIN,
-        Handler::Own(|state, Fragment { probe, bytes, .. }| {
+        Handler::Own(|state, Fragment { from, probe, bytes, .. }| {
             let (sends, []) = bytes.as_chunks::<{ size_of::<Handle>() }>() else { return None };
-            sends.iter().for_each(|&send| state.on_fin(bytemuck::cast(send), probe));
+            sends.iter().for_each(|&send| state.on_fin(from, bytemuck::cast(send), probe));
+            Some(())
+        }),
+    ),
+    (
+        wire::LONE_FIN,
+        Handler::Own(|state, Fragment { from, probe, .. }| {
+            state.on_fin(from, Handle::LONE, probe);
             Some(())
         }),
     ),
     (
         wire::CANCELLED,
-        Handler::Own(|state, fragment| wire::split(fragment.bytes).map(|(send, _)| state.on_cancelled(send))),
+        Handler::Own(|state, fragment| {
+            wire::split(fragment.bytes).map(|(send, _)| state.on_cancelled(fragment.from, send))
+        }),
     ),
     (
         wire::CREDIT,
@@ -132,6 +142,21 @@ impl State {
     #[cold]
     fn malformed(&mut self, from: Peer) {
         self.fail(Fault(format!("{from} sent a malformed fragment; do all ranks run the same Limpid?")));
+    }
+
+    /// `rest` is what follows the header.
+    #[inline(always)]
+    fn on_first(&mut self, start: Start, mut rest: Fragment<'_>) -> Option<()> {
+        if self.on_synchronous(rest.from, &start, rest.bytes, rest.probe) {
+            return Some(());
+        }
+        let mut exposure = None;
+        if start.flags & wire::EXPOSED != 0 {
+            let (key, payload) = wire::split::<RemoteKey>(rest.bytes)?;
+            (exposure, rest.bytes) = (Some((rest.rail, key)), payload);
+        }
+        self.on_start(rest.from, start, exposure, rest.probe);
+        self.on_piece(rest)
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use limpid_btl::{Fault, Outcome, Peer, Relay, Sink, Tag as Kind, Token};
 use crate::arrival::Arrivals;
 use crate::datatype::Buffer;
 use crate::receive::fill;
-use crate::{Arrival, Envelope, Error, Pml, Rank, RequestId};
+use crate::{Arrival, Envelope, Error, Pml, Rank, RequestId, wire};
 
 /// What has become of a receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ struct Lookout<'a> {
 enum Sighting {
     Nothing,
     Message,
+    /// The message, which was a lone synchronous send.
+    Lone,
     /// Something else came, and the receive was posted if there was a request to be had.
     Other(Option<RequestId>),
 }
@@ -82,6 +84,11 @@ impl Pml {
                 let reception = match lookout.sighting {
                     Sighting::Nothing => continue,
                     Sighting::Message => Some(Reception::Complete(lookout.arrival)),
+                    Sighting::Lone => {
+                        let arrival = lookout.arrival;
+                        self.answer_lone(arrival.peer);
+                        Some(Reception::Complete(arrival))
+                    }
                     Sighting::Other(request) => request.map(Reception::Pending),
                 };
                 // Otherwise a rail that always has a message would keep the later ones from being read.
@@ -94,6 +101,38 @@ impl Pml {
 }
 
 impl<'a> Lookout<'a> {
+    /// Says whether the fragment was the whole message that the receive waits for.
+    #[inline(always)]
+    fn take(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> bool {
+        let is_wanted = |envelope: &Envelope| {
+            matches!(self.sighting, Sighting::Nothing) && self.pattern.accepts(envelope)
+        };
+        let Some((arrival, payload)) = self.arrivals.whole_in_turn(from, kind, bytes, is_wanted) else {
+            return false;
+        };
+        (self.sighting, self.arrival) = (Sighting::Message, arrival);
+        self.arrivals.probe.whole_received(payload.len());
+        fill(self.buffer, payload);
+        self.arrivals.state.passed_through(from, payload.len());
+        if self.pattern.source == Rank::ANY {
+            self.arrivals.state.tell_matched(self.arrival.envelope.source);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn deliver_other(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
+        if kind == wire::LONE
+            && let Some((sequence, _)) = wire::split(bytes)
+            && self.take(from, wire::EAGER, bytes)
+        {
+            self.sighting = Sighting::Lone;
+            self.arrivals.state.trace_synchronous(self.arrival, sequence, self.arrivals.probe);
+            return ControlFlow::Break(());
+        }
+        self.stand_down().deliver(from, kind, bytes)
+    }
+
     /// Posts the receive, unless it has its message, and leaves the rest to the usual sink.
     #[inline(never)]
     fn stand_down(&mut self) -> &mut Arrivals<'a> {
@@ -113,20 +152,11 @@ impl<'a> Lookout<'a> {
 
 impl Sink for Lookout<'_> {
     fn deliver(&mut self, from: Peer, kind: Kind, bytes: &[u8]) -> ControlFlow<()> {
-        let is_wanted = |envelope: &Envelope| {
-            matches!(self.sighting, Sighting::Nothing) && self.pattern.accepts(envelope)
-        };
-        let Some((arrival, payload)) = self.arrivals.whole_in_turn(from, kind, bytes, is_wanted) else {
-            return self.stand_down().deliver(from, kind, bytes);
-        };
-        (self.sighting, self.arrival) = (Sighting::Message, arrival);
-        self.arrivals.probe.whole_received(payload.len());
-        fill(self.buffer, payload);
-        self.arrivals.state.passed_through(from, payload.len());
-        if self.pattern.source == Rank::ANY {
-            self.arrivals.state.tell_matched(self.arrival.envelope.source);
+        if self.take(from, kind, bytes) {
+            ControlFlow::Break(())
+        } else {
+            self.deliver_other(from, kind, bytes)
         }
-        ControlFlow::Break(())
     }
 
     fn deliver_kept(

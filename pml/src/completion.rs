@@ -3,6 +3,7 @@
 use limpid_btl::Peer;
 use limpid_telemetry::SendState;
 
+use crate::pool::Handle;
 use crate::request::{Cargo, Marks, Phase};
 use crate::{Arrival, Completion, Envelope, Error, Pml, RequestId, State};
 
@@ -166,7 +167,9 @@ impl Pml {
                 state.end_send(index, Phase::Cancelled);
             }
             (Phase::Moving, true) if state.sends[index].awaits_ack => {
-                let (peer, handle) = (state.sends[index].peer, state.sends.pool.handle(index));
+                let peer = state.sends[index].peer;
+                let is_lone = state.endpoints.get(peer).lone == Some(index);
+                let handle = if is_lone { Handle::LONE } else { state.sends.pool.handle(index) };
                 self.send_own(peer, Cargo::Cancel(handle), Vec::new())?;
             }
             _ => {}

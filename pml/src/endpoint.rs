@@ -123,6 +123,8 @@ pub struct Endpoint {
     pub account: Account,
     /// Sends that wait for their ACK.
     pub unanswered: usize,
+    /// One of them may have left without its handle, and so be as short as a standard send.
+    pub lone: Option<u32>,
 
     pub expected: Sequence,
     /// What that was when this rank last started a message of several fragments.

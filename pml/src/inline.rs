@@ -3,13 +3,13 @@
 use std::ptr::slice_from_raw_parts;
 
 use bytemuck::Zeroable;
-use limpid_btl::{Destination, Peer, ShortHeader};
+use limpid_btl::{Destination, Peer, ShortHeader, Tag as Kind};
 
 use crate::datatype::Buffer;
 use crate::endpoint::Endpoint;
 use crate::fallback::Size;
 use crate::part::{Head, Part};
-use crate::rail::Rail;
+use crate::rail::{Rail, Route};
 use crate::wire::{self, Match, Start};
 use crate::{Outgoing, Pml};
 
@@ -25,6 +25,16 @@ impl Endpoint {
     pub(crate) fn has_sent(&mut self, len: usize) {
         self.next.advance();
         self.account.spend(len);
+    }
+}
+
+impl Route {
+    /// Sends a fragment with no call on its rail, and says whether it could.
+    #[inline(always)]
+    pub(crate) fn send_express(&self, kind: Kind, header: Match, buffer: &Buffer) -> bool {
+        let (Some((express, _)), Some(start)) = (&self.express[0], buffer.contiguous()) else { return false };
+        // SAFETY: a contiguous buffer is valid at its address, and the rails are this PML's alone.
+        unsafe { express.send(kind, bytemuck::cast(header), slice_from_raw_parts(start, buffer.len())) }
     }
 }
 

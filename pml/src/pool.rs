@@ -8,6 +8,11 @@ pub struct Handle {
     generation: u32,
 }
 
+impl Handle {
+    /// Names no record, but [the one send](crate::endpoint::Endpoint::lone) of a pair that carries no name.
+    pub const LONE: Self = Self { index: u32::MAX, generation: 0 };
+}
+
 #[derive(Default)]
 pub struct Pool<T> {
     slots: Vec<Slot<T>>,

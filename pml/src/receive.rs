@@ -193,7 +193,7 @@ impl State {
                 #[inline(always)]
                 move |space| copy_out(payload, space),
             );
-            return false;
+            return self.awaited == RequestId::UNEXPECTED && self.messages.in_use() == 1;
         };
         let is_satisfied = self.awaited == RequestId::receive(index) || self.posted.len() == 0;
         self.fill_posted(index, arrival, payload);

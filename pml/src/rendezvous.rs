@@ -2,7 +2,7 @@
 
 use std::ptr::slice_from_raw_parts_mut;
 
-use limpid_btl::{Fault, Outcome, RemoteKey, Token, Transfer};
+use limpid_btl::{Fault, Outcome, Peer, RemoteKey, Token, Transfer};
 use limpid_telemetry::RailProbe;
 
 use crate::endpoint::Control;
@@ -99,8 +99,8 @@ impl Pml {
 }
 
 impl State {
-    pub(crate) fn on_ack(&mut self, ack: Ack, keys: &[u8]) {
-        let Some(index) = self.answered(ack.send) else { return };
+    pub(crate) fn on_ack(&mut self, from: Peer, ack: Ack, keys: &[u8]) {
+        let Some(index) = self.answered(from, ack.send) else { return };
         let send = &mut self.sends[index];
         send.receive = ack.receive;
         if send.buffer.contiguous().is_some() {
@@ -114,15 +114,15 @@ impl State {
         self.settle_send(index);
     }
 
-    pub(crate) fn on_cancelled(&mut self, send: Handle) {
-        if let Some(index) = self.answered(send) {
+    pub(crate) fn on_cancelled(&mut self, from: Peer, send: Handle) {
+        if let Some(index) = self.answered(from, send) {
             self.end_send(index, Phase::Cancelled);
         }
     }
 
     /// The receiver has the whole message, perhaps by its own efforts.
-    pub(crate) fn on_fin(&mut self, send: Handle, probe: &RailProbe) {
-        let Some(index) = self.answered(send).or_else(|| self.sends.pool.resolve(send)) else { return };
+    pub(crate) fn on_fin(&mut self, from: Peer, send: Handle, probe: &RailProbe) {
+        let Some(index) = self.answered(from, send).or_else(|| self.sends.pool.resolve(send)) else { return };
         let send = &mut self.sends[index];
         self.withdrawn.extend(send.exposure.take());
         send.count(probe, send.buffer.len() - send.sent);
@@ -130,15 +130,17 @@ impl State {
     }
 
     /// The send that waited for this answer.
-    fn answered(&mut self, send: Handle) -> Option<u32> {
-        let index = self.sends.pool.resolve(send)?;
-        let send = &mut self.sends[index];
+    #[inline(always)]
+    fn answered(&mut self, from: Peer, send: Handle) -> Option<u32> {
+        let endpoint = self.endpoints.get(from);
+        let index = if send == Handle::LONE { endpoint.lone.take() } else { self.sends.pool.resolve(send) }?;
+        let send = Some(&mut self.sends[index]).filter(|send| send.peer == from)?;
         if std::mem::take(&mut send.lacks_credit) {
             self.flow.held_sends -= 1;
-            self.endpoints.get(send.peer).account.held_sends -= 1;
+            endpoint.account.held_sends -= 1;
         }
         let was_awaited = std::mem::take(&mut send.awaits_ack);
-        self.endpoints.get(send.peer).unanswered -= usize::from(was_awaited);
+        endpoint.unanswered -= usize::from(was_awaited);
         was_awaited.then_some(index)
     }
 

@@ -21,6 +21,8 @@ impl RequestId {
     pub const BITS_LIMIT: u32 = 2 * Self::LIMIT;
     /// Names no request: no pool grows to its index.
     pub const NONE: Self = Self(Self::LIMIT - 1);
+    /// A rank that awaits this may be content with the first unexpected message.
+    pub const UNEXPECTED: Self = Self(Self::BITS_LIMIT - 1);
 
     #[inline(always)]
     pub const fn bits(self) -> u32 {

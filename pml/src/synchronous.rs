@@ -1,5 +1,8 @@
 //! Short synchronous sends, which leave whole and are answered by a [`wire::FIN`] if their receive is posted.
+//!
+//! Most programs have one at a time under way to a peer. That *lone* send and its answer need no handle.
 
+use bytemuck::Zeroable;
 use limpid_btl::Peer;
 use limpid_btl::copy::WORTHWHILE;
 use limpid_telemetry::{RailProbe, Side};
@@ -8,9 +11,10 @@ use crate::datatype::Buffer;
 use crate::endpoint::Control;
 use crate::fallback::Size;
 use crate::part::{Head, Part};
+use crate::pool::Handle;
 use crate::request::Phase;
-use crate::wire::{self, Match, Start};
-use crate::{Outgoing, Pml, RequestId, State};
+use crate::wire::{self, Match, Sequence, Start};
+use crate::{Arrival, Outgoing, Pml, RequestId, State};
 
 impl Pml {
     /// Sends the message if it is short and can leave now.
@@ -23,11 +27,11 @@ impl Pml {
         let rail = &mut self.rails[endpoint.route.next_rail];
         let index = sends.take(endpoint.route.next_rail, &rail.probe).ok()?;
         let matching = Match::new(endpoint.next, &outgoing.envelope, outgoing.element);
-        let (send, flags) = (sends.pool.handle(index), wire::WANTS_ACK);
-        let head = Head::Start(Start { matching, len: len as u64, send, unasked: len as u32, flags }, &[]);
-        if (Part { buffer, sent: 0, allowed: len, overlaps: false })
-            .send(rail, peer, head, Size::Eager)
-            .is_err()
+        let part = Part { buffer, sent: 0, allowed: len, overlaps: false };
+        if endpoint.lone.is_none() && endpoint.route.send_express(wire::LONE, matching, buffer) {
+            endpoint.lone = Some(index);
+        } else if let start = Start::synchronous(matching, sends.pool.handle(index), len)
+            && part.send(rail, peer, Head::Start(start, &[]), Size::Eager).is_err()
         {
             sends.release(index);
             return None;
@@ -41,6 +45,15 @@ impl Pml {
         endpoint.has_sent(len);
         endpoint.route.take_turn();
         Some(RequestId::send(index))
+    }
+
+    /// Tells `peer` that its lone send has been received.
+    #[inline(never)]
+    pub(crate) fn answer_lone(&mut self, peer: Peer) {
+        let route = &self.state.endpoints.get(peer).route;
+        if !route.send_express(wire::LONE_FIN, Match::zeroed(), &Buffer::default()) {
+            self.state.endpoints.control(peer, Control::Fin { send: Handle::LONE });
+        }
     }
 }
 
@@ -58,14 +71,19 @@ impl State {
         let is_it =
             start.flags == wire::WANTS_ACK && start.len == payload.len() as u64 && payload.len() < WORTHWHILE;
         let Some(index) = is_it.then(|| self.posted.take(&arrival.envelope)).flatten() else { return false };
-        let name = (from, self.me, start.matching.sequence);
-        self.flow
-            .rendezvous(Side::Receive, name, arrival.envelope.tag, payload.len())
-            .carried(probe, payload.len());
+        self.trace_synchronous(arrival, start.matching.sequence, probe);
         probe.whole_received(payload.len());
         self.fill_posted(index, arrival, payload);
         self.endpoints.control(from, Control::Fin { send: start.send });
         self.has_filled = true;
         true
+    }
+
+    #[inline(always)]
+    pub(crate) fn trace_synchronous(&self, arrival: Arrival, sequence: Sequence, probe: &RailProbe) {
+        let name = (arrival.peer, self.me, sequence);
+        self.flow
+            .rendezvous(Side::Receive, name, arrival.envelope.tag, arrival.len)
+            .carried(probe, arrival.len);
     }
 }

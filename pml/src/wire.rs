@@ -32,10 +32,14 @@ pub const CANCELLED: Kind = Kind::new(Framework::Pml, 8);
 pub const CREDIT: Kind = Kind::new(Framework::Pml, 9);
 /// Several [`EAGER`] messages, each with its own sequence number. See [`crate::bundle`].
 pub const BUNDLE: Kind = Kind::new(Framework::Pml, 10);
+/// Stands for a [`FIN`] of [`Handle::LONE`].
+pub const LONE_FIN: Kind = Kind::new(Framework::Pml, 11);
+/// As [`EAGER`], of the synchronous send that is named [`Handle::LONE`].
+pub const LONE: Kind = Kind::new(Framework::Pml, 12);
 
 #[inline(always)]
 pub fn is_sequenced(kind: Kind) -> bool {
-    !(ACK.0..=BUNDLE.0).contains(&kind.0)
+    !(ACK.0..=LONE_FIN.0).contains(&kind.0)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -102,6 +106,12 @@ pub const MOST_BYTES: u64 = 1 << 48;
 const MOST_UNASKED: u64 = 16 << 20;
 
 impl Start {
+    /// Of a synchronous message that comes whole.
+    #[inline(always)]
+    pub fn synchronous(matching: Match, send: Handle, len: usize) -> Self {
+        Self { matching, len: len as u64, send, unasked: len as u32, flags: WANTS_ACK }
+    }
+
     /// Whether a rank could have sent this. The receiver sets memory aside on its word.
     pub fn is_possible(&self) -> bool {
         let most = if self.flags & HELD == 0 { MOST_BYTES } else { MOST_UNASKED };

@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use limpid_pml::protocol::{Question, Ruling};
-use limpid_pml::{Arrival, Context, Envelope, Pml, Rank, Tag};
+use limpid_pml::{Arrival, Context, Envelope, Pml, Rank, RequestId, Tag};
 use limpid_telemetry::Until;
 use smallvec::SmallVec;
 
@@ -99,7 +99,7 @@ impl Process {
             requests.clone().for_each(|(_, request)| self.inquire(request, inquiry));
             inquiry.until = Until::Any;
         };
-        self.wait_or_test(call, describe, find)
+        self.wait_or_test(call, RequestId::NONE, describe, find)
     }
 
     /// Waits for or tests [`any`](Self::any) of `requests`, and keeps all that have then ended.

@@ -195,6 +195,7 @@ impl Process {
         };
         self.wait_or_test(
             call,
+            RequestId::UNEXPECTED,
             describe,
             #[inline(always)]
             move || find(&mut self.pml(), Envelope { context, source, tag }),

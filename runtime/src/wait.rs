@@ -194,11 +194,12 @@ impl Process {
     pub(crate) fn wait_or_test<T>(
         &self,
         call: Option<Call>,
+        awaited: RequestId,
         describe: impl Fn(&mut Inquiry),
         find: impl Fn() -> Option<T>,
     ) -> Option<T> {
         let Some(call) = call else { return self.test(describe, find) };
-        Some(self.wait(call, |inquiry| {
+        Some(self.wait_toward(call, awaited, |inquiry| {
             inquiry.into_iter().for_each(&describe);
             find()
         }))

@@ -12,7 +12,7 @@ use super::{Error, Wireup, random};
 use crate::parameters::{JobParameters, Values};
 
 /// Its number goes up whenever what ranks send each other changes, so that a job of unlike builds ends at its start.
-const IDENTITY: &str = "node5";
+const IDENTITY: &str = "node6";
 const MAP: &str = "map";
 
 /// The job's layout, the same on every rank but for `leader_card`.
