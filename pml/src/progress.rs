@@ -133,12 +133,19 @@ impl Pml {
     /// A fault, after which nothing can be relied on to end, is reported here.
     pub fn stalled(&mut self, needs: &dyn Fn(Peer) -> bool) -> Result<(), Fault> {
         if self.state.flow.could_grow() {
-            self.state.grow_budget(needs);
+            self.state.grow_budget(Some(needs));
         }
         if !self.state.exposed.is_empty() {
             self.get_missing();
         }
         self.state.fault.clone().map_or(Ok(()), Err)
+    }
+
+    /// The rank keeps making calls that need not wait, and nothing moves.
+    pub fn idled(&mut self) {
+        if self.state.flow.could_grow() {
+            self.state.grow_budget(None);
+        }
     }
 
     /// Makes the rails ring the doorbell, and returns how soon the rank must look again regardless.

@@ -126,6 +126,43 @@ fn a_slow_consumer_that_serves_all_its_senders_keeps_its_budget() {
 }
 
 #[test]
+fn two_ranks_that_flood_each_other_get_more_budget_at_once_only_if_they_wait() {
+    let mut sides = shared(2, &Values::default().with("pml_unexpected_budget", 8 << 10));
+    for turn in 0..400 {
+        sides[turn % 2].send(1 - turn as u32 % 2, 0, &[0; 200]);
+        sides[turn % 2].pml.progress();
+    }
+    sides[0].pml.idled();
+    assert_eq!(sides[0].total("limpid_pml_budget_growths_total"), 0);
+    sides[0].pml.stalled(&|_| false).unwrap();
+    assert_eq!(sides[0].total("limpid_pml_budget_growths_total"), 1);
+}
+
+#[test]
+fn a_lone_synchronous_send_ends_by_its_own_match_or_cancel() {
+    let mut sides = shared(2, &Values::default());
+    let (mut room, poll) =
+        ([0; 8], |sides: &mut [Side]| (0..8).for_each(|turn| _ = sides[turn % 2].pml.progress()));
+    // The later rounds have a fast box, and so a lone send.
+    for round in 0..40 {
+        let [first, second] =
+            [1, 2].map(|tag| sides[0].send_in(Mode::Synchronous, 1, tag, b"12345678").unwrap());
+        poll(&mut sides);
+        let receive = sides[1].receive(Tag(2), &mut room);
+        finish(&mut sides, 1, Some(receive));
+        finish(&mut sides, 0, Some(second));
+        assert!(!sides[0].pml.has_ended(first));
+        let is_matched = round % 2 == 0;
+        let receive = is_matched.then(|| sides[1].receive(Tag(1), &mut room));
+        sides[0].pml.cancel(first).unwrap();
+        poll(&mut sides);
+        finish(&mut sides, 1, receive);
+        let outcome = if is_matched { Completion::Sent } else { Completion::Cancelled };
+        assert_eq!((sides[0].pml.finish(first), sides[1].pml.unexpected().count()), (Some(outcome), 0));
+    }
+}
+
+#[test]
 fn a_synchronous_send_that_waited_for_credit_and_a_fragment_still_waits_for_its_match() {
     let mut sides = shared(2, &Values::default().with("btl_sm_fbox_max", 0));
     sides[0].pml.send_further_ahead(false, |_| true);

@@ -126,8 +126,7 @@ impl Process {
             true => self.decide(Question::Progress, progress, |_| _ = self.progress()),
         };
         if moved.is_none() {
-            self.report_stall(&|_| false);
-            self.give_way();
+            self.polled_in_vain();
         }
         moved.is_some()
     }

@@ -5,15 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::process::Process;
 
 /// One in this many such calls moves messages and tasks on.
-const CALLS_PER_TURN: u32 = 32;
+const CALLS_PER_TURN: u32 = 64;
 
 impl Process {
-    /// Counts such a call, and says whether it served the others and found nothing to do.
+    /// Counts such a call.
     #[inline(always)]
-    pub(crate) fn serve_now_and_then(&self) -> bool {
+    pub(crate) fn serve_now_and_then(&self) {
         let calls = self.unserved_calls.load(Relaxed) + 1;
         self.unserved_calls.store(calls, Relaxed);
-        calls >= CALLS_PER_TURN && self.serve()
+        if calls >= CALLS_PER_TURN {
+            self.serve();
+        }
     }
 
     /// The rank is about to poll for a collective's messages. More polls would make the next one's unexpected.
@@ -23,12 +25,10 @@ impl Process {
     }
 
     #[inline(never)]
-    fn serve(&self) -> bool {
+    fn serve(&self) {
         self.put_off_serving();
-        let is_vain = !self.progress();
-        if is_vain {
-            self.report_stall(&|_| false);
+        if !self.progress() {
+            self.pml().idled();
         }
-        is_vain
     }
 }

@@ -181,9 +181,15 @@ impl Process {
         None
     }
 
+    /// Nothing has moved in a call that the program may be waiting in a loop of.
+    pub(crate) fn polled_in_vain(&self) {
+        self.report_stall(&|_| false);
+        self.give_way();
+    }
+
     /// Yields if another rank may need this core, or another thread the PML.
     #[inline(always)]
-    pub(crate) fn give_way(&self) {
+    fn give_way(&self) {
         if self.is_oversubscribed || self.pml.is_contended() {
             yield_now();
         }

@@ -14,7 +14,7 @@ const LONGEST_POLL: Duration = Duration::from_millis(50);
 /// How often a stalled receiver looks at its budget.
 pub const STALL_TICK: Duration = Duration::from_millis(5);
 /// The least time between two reviews by a receiver that is too busy to stall.
-const REVIEW_PERIOD: Duration = Duration::from_millis(500);
+const REVIEW_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Growth {
@@ -25,8 +25,8 @@ pub struct Growth {
 }
 
 impl State {
-    /// The rank waits, and a sender is held back.
-    pub(crate) fn grow_budget(&mut self, needs: &dyn Fn(Peer) -> bool) {
+    /// A sender is held back. `needs` names the peers that the rank is blocked on, and is `None` if it only idles.
+    pub(crate) fn grow_budget(&mut self, needs: Option<&dyn Fn(Peer) -> bool>) {
         let now = (self.clock)();
         let flow = &mut self.flow;
         let (waited, last) = flow.growth.stall.get_or_insert((Duration::ZERO, now));
@@ -37,10 +37,12 @@ impl State {
         // A peer whose messages have all been consumed has its credit back, and is merely late.
         let is_mutual = |&&peer: &&Peer| {
             let account = self.endpoints.peek(peer).map(|endpoint| &endpoint.account);
-            account.is_some_and(|account| account.stored > 0 && needs(peer) || account.held_sends > 0)
+            account
+                .zip(needs)
+                .is_some_and(|(account, needs)| account.stored > 0 && needs(peer) || account.held_sends > 0)
         };
         // Ranks that all send before they receive: each is itself held back, after sending as much as it holds.
-        let is_exchange = flow.held_sends > 0 && flow.regained >= flow.budget / 2;
+        let is_exchange = needs.is_some() && flow.held_sends > 0 && flow.regained >= flow.budget / 2;
         let (peer, wanted) = match flow.starved.iter().find(is_mutual) {
             Some(&peer) => (peer, 2 * flow.budget.max(flow.stored)),
             None if is_exchange => (flow.starved[0], 2 * flow.budget.max(flow.stored)),
@@ -52,8 +54,9 @@ impl State {
 
     /// So many more bytes have been `consumed` while a sender is held back.
     ///
-    /// A rank that is kept busy by one sender never stalls, yet that one may stop only once another has sent all. A
-    /// consumer that is merely slow reaches every sender's messages before it has taken as many bytes as it holds.
+    /// A rank that is kept busy by one sender never stalls, yet that one may stop only once another has sent all.
+    /// One that takes messages as they came, or from each sender in turn, serves all before it has consumed as many
+    /// bytes as it holds. One that drains its senders one by one looks like the first, so the steps are small.
     pub(super) fn review_starved(&mut self, consumed: usize) {
         let Self { flow, endpoints, clock, .. } = self;
         let (time, bytes) = &mut flow.growth.review;
@@ -67,8 +70,7 @@ impl State {
             std::mem::replace(&mut account.is_neglected, account.stored > 0)
         };
         if let Some(peer) = flow.starved.iter().copied().filter(was_neglected).last() {
-            let held = flow.budget.max(flow.stored);
-            let wanted = held + flow.base.max(held / 4);
+            let wanted = flow.budget.max(flow.stored) + flow.base;
             self.raise_budget(peer, wanted);
         }
     }

@@ -216,6 +216,7 @@ impl Plan {
             has_messages: neighbours.len() < parts.len() || !cards.iter().all(is_mapped),
             parts,
             is_fenced: Default::default(),
+            polls: Default::default(),
             state: process.exclusive(state),
             probe,
             signals,

@@ -1,6 +1,6 @@
 //! Waiting for accesses to be complete.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use limpid_pml::{Pml, Rank};
@@ -14,6 +14,9 @@ use super::{Epoch, Part, Window};
 use crate::error::{Subject, ensure};
 use crate::wait::{Call, Inquiry};
 use crate::{Error, Result};
+
+/// One in this many polls of memory moves messages on, and yields the core if ranks share it.
+const POLLS_PER_TURN: u32 = 32;
 
 /// How complete accesses must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,10 +111,20 @@ impl Window {
     /// needs this one's progress or its core. That is likeliest if the memory may be this rank's own.
     #[inline(always)]
     pub(super) fn serve_others(&self, polled: Option<Rank>) {
-        if self.process().serve_now_and_then() {
-            self.process().give_way();
-        } else if self.has_messages && polled.is_none_or(|rank| rank == self.communicator.rank) {
-            self.process().progress();
+        let polls = self.polls.load(Relaxed).wrapping_add(1);
+        self.polls.store(polls, Relaxed);
+        if polls.is_multiple_of(POLLS_PER_TURN)
+            || self.has_messages && polled.is_none_or(|rank| rank == self.communicator.rank)
+        {
+            self.make_progress(polls);
+        }
+    }
+
+    #[inline(never)]
+    fn make_progress(&self, polls: u32) {
+        let process = self.process();
+        if !process.progress() && polls.is_multiple_of(POLLS_PER_TURN) {
+            process.polled_in_vain();
         }
     }
 

@@ -23,7 +23,7 @@ mod target;
 mod wire;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Arc, Weak};
 
 pub use access::{Action, Operation};
@@ -131,6 +131,8 @@ pub struct Window {
     is_fenced: AtomicBool,
     /// Whether some ranks reach others by messages, and so rely on their progress.
     has_messages: bool,
+    /// Counts the calls that a program may be polling with.
+    polls: AtomicU32,
     state: Exclusive<State>,
     probe: WindowProbe,
     signals: signal::Signals,
