@@ -117,16 +117,10 @@ impl Default for Blocks {
     }
 }
 
-impl From<Vec<Buffer>> for Blocks {
-    #[inline(always)]
-    fn from(buffers: Vec<Buffer>) -> Self {
-        Self(Layout::Listed(buffers))
-    }
-}
-
 impl FromIterator<Buffer> for Blocks {
+    #[inline(always)]
     fn from_iter<I: IntoIterator<Item = Buffer>>(buffers: I) -> Self {
-        Vec::from_iter(buffers).into()
+        Self(Layout::Listed(Vec::from_iter(buffers)))
     }
 }
 

@@ -74,6 +74,9 @@ impl<'a> Crew<'a> {
             (Some(board), None, Some(send)) if board.suits_varying_alltoall() => {
                 board.varying_alltoall::<BLOCKS>(team, send, receive).await
             }
+            (Some(board), None, None) if board.suits_varying_alltoall() => {
+                board.varying_alltoall_in_place(team, receive).await
+            }
             _ => team.alltoall(send, receive).await,
         }
     }

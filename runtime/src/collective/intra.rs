@@ -178,9 +178,8 @@ impl Communicator {
     pub(super) fn has_shared_form(&self, collective: &Collective) -> bool {
         match collective {
             Collective::Neighbours { .. } => false,
-            Collective::Alltoall { send, receive } => {
-                receive.uniform_len().is_some()
-                    || send.is_some() && self.process.collectives.settings.are_few(self.size())
+            Collective::Alltoall { receive, .. } => {
+                receive.uniform_len().is_some() || self.process.collectives.settings.are_few(self.size())
             }
             _ => true,
         }

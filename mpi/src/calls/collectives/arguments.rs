@@ -63,14 +63,17 @@ impl End {
         datatype: Handle<Datatype>,
     ) -> Result<Blocks> {
         let (counts, displacements) = (counts.first(blocks)?, displacements.first(blocks)?);
-        let datatype = datatype.object(self.2)?;
-        let extent = datatype.inner.extent();
-        let offset = |elements: i64| (elements as isize).wrapping_mul(extent);
-        let mut buffers = Vec::with_capacity(blocks);
-        for at in 0..blocks {
-            buffers.push(self.0.block(offset(displacements.get(at)?), counts.get(at)?, datatype)?);
+        let longest =
+            (0..blocks).try_fold(0, |longest, at| counts.get(at).map(|count| count.max(longest)))?;
+        let datatype = datatype.of(longest, self.2)?;
+        let offset = |at| (displacements.get(at).unwrap_or(0) as isize).wrapping_mul(datatype.inner.extent());
+        let count = |at| counts.get(at).unwrap_or(0);
+        // With no error to pass on, each buffer is written straight to its place.
+        if self.0.plain(longest, datatype).is_some() {
+            let block = |at| self.0.moved(offset(at)).plain(count(at), datatype).unwrap_or_default();
+            return Ok((0..blocks).map(block).collect());
         }
-        Ok(buffers.into())
+        (0..blocks).map(|at| self.0.block(offset(at), count(at), datatype)).collect()
     }
 
     /// The w forms, whose displacements count bytes. An empty block needs no datatype.

@@ -115,17 +115,19 @@ impl Team<'_> {
         {
             return Box::pin(self.alltoall_by_doubling(send.unwrap_or(receive), receive, len)).await;
         }
-        let Some(send) = send else { return Box::pin(self.alltoall_in_place(receive)).await };
+        let Some(send) = send else {
+            return Box::pin(self.alltoall_in_place(|peer| receive.get(peer))).await;
+        };
         let own = copy(&send.get(self.me), &receive.get(self.me));
         self.exchange_with(self.others(), |to| send.get(to), |from| receive.get(from)).await;
         self.note(own);
     }
 
     /// Those who ask for this form lack the memory for a second copy, so one block is set aside at a time.
-    async fn alltoall_in_place(&self, blocks: &Blocks) {
+    pub async fn alltoall_in_place(&self, block: impl Fn(usize) -> Buffer) {
         for peer in self.others() {
-            let aside = Packed::copy_of(&blocks.get(peer));
-            self.exchange_with(peer..peer + 1, |_| aside.buffer(), |_| blocks.get(peer)).await;
+            let aside = Packed::copy_of(&block(peer));
+            self.exchange_with(peer..peer + 1, |_| aside.buffer(), &block).await;
         }
     }
 

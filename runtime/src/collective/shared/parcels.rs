@@ -110,6 +110,23 @@ impl Board {
         )
     }
 
+    /// The ranks of a pair give each other equally much, so both know whether that fits a parcel, which is a copy.
+    pub async fn varying_alltoall_in_place(&mut self, team: &Team<'_>, blocks: &Blocks) {
+        let (me, size) = (self.me, self.size());
+        let room =
+            (ALLTOALL_GRANULES * self.stage.share_of_granule(size) / size).saturating_sub(LABEL).min(LONGEST);
+        let part = move |place, is_short| {
+            Some(blocks.get(place))
+                .filter(|block| place != me && (block.len() <= room) == is_short)
+                .unwrap_or_default()
+        };
+        let short = move |place| part(place, true);
+        self.trade::<false>(team, Flow::alltoall(size, size), short, short).await;
+        if (0..size).any(|place| !part(place, false).is_empty()) {
+            Box::pin(team.alltoall_in_place(|place| part(place, false))).await
+        }
+    }
+
     async fn trade<const BLOCKS: bool>(
         &mut self,
         team: &Team<'_>,
