@@ -27,6 +27,13 @@ impl Breakage {
         }
     }
 
+    /// The connection to `whom`, a peer on a rail, has ended for that `cause`.
+    pub fn lose_connection(&mut self, whom: std::fmt::Arguments<'_>, cause: &str) {
+        self.lose_peer(format!(
+            "the connection to {whom} broke: {cause}. That rank has died, or the network between the two has failed"
+        ));
+    }
+
     /// Hands over the fault if it is due, and says whether it did.
     #[inline]
     pub fn report(&mut self, sink: &mut dyn Sink) -> bool {

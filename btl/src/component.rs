@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use hmac::{Hmac, KeyInit};
 use limpid_telemetry::Recorder;
+use sha2::Sha256;
 
 use crate::node::Node;
 use crate::parameter::{Parameter, Values};
@@ -32,6 +34,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// Starts a digest that only the job's ranks can make.
+    pub(crate) fn seal(&self) -> Hmac<Sha256> {
+        Hmac::new_from_slice(&self.secret).expect("HMAC takes a key of any length")
+    }
+
     pub fn size(&self) -> usize {
         self.nodes.len()
     }

@@ -50,7 +50,7 @@ pub fn load_limpid(command: &mut Command) -> Result<()> {
         }
     }
     let Ok(main_library) = installation.library(family[0]) else { return Ok(()) };
-    if variable(command, "MPI4PY_LIBMPI").is_empty() {
+    if inherited(command, "MPI4PY_LIBMPI").is_empty() {
         command.env("MPI4PY_LIBMPI", main_library);
     }
 
@@ -59,14 +59,14 @@ pub fn load_limpid(command: &mut Command) -> Result<()> {
     let has_space = lib.as_os_str().as_bytes().contains(&b' ');
     let searched = installation.links().or(has_space.then(|| lib.clone()));
     if let Some(folder) = &searched {
-        let path = variable(command, "LD_LIBRARY_PATH");
+        let path = inherited(command, "LD_LIBRARY_PATH");
         command.env("LD_LIBRARY_PATH", join([folder.as_os_str(), &path]));
     }
 
     // An outer `limpid` may have preloaded another family, on behalf of a script.
     let path_of = |library: &&str| if has_space { library.into() } else { lib.join(library) };
     let ours: Vec<PathBuf> = MPICH.iter().chain(&STANDARD).map(path_of).collect();
-    let inherited = variable(command, "LD_PRELOAD");
+    let inherited = inherited(command, "LD_PRELOAD");
     let mut preload: Vec<PathBuf> =
         env::split_paths(&inherited).filter(|path| !ours.contains(path)).collect();
     if searched.is_none() || linkage.is_none_or(|linkage| linkage.has_rpath) {
@@ -80,7 +80,7 @@ pub fn load_limpid(command: &mut Command) -> Result<()> {
 }
 
 /// The value that `command` would see.
-fn variable(command: &Command, name: &str) -> OsString {
+fn inherited(command: &Command, name: &str) -> OsString {
     let own = command.get_envs().find(|(key, _)| *key == name).map(|(_, value)| value.map(OsStr::to_owned));
     own.unwrap_or_else(|| env::var_os(name)).unwrap_or_default()
 }
@@ -108,7 +108,7 @@ fn find_mpi_program(command: &Command) -> Option<Linkage> {
 
 /// The executable that `execvp` would find for `word`.
 pub fn locate(command: &Command, word: &OsStr) -> Option<PathBuf> {
-    let path = if word.as_bytes().contains(&b'/') { OsString::new() } else { variable(command, "PATH") };
+    let path = if word.as_bytes().contains(&b'/') { OsString::new() } else { inherited(command, "PATH") };
     let start = command.get_current_dir().unwrap_or(Path::new(""));
     env::split_paths(&path).map(|folder| start.join(folder).join(word)).find(|path| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)

@@ -87,6 +87,12 @@ impl Error {
     }
 }
 
+/// Fails unless `rank` is one of `size` ranks.
+#[inline(always)]
+pub(crate) fn among(rank: usize, size: usize) -> Result<usize> {
+    if rank < size { Ok(rank) } else { Err(Error::Rank { rank: rank.try_into().unwrap_or(u32::MAX), size }) }
+}
+
 /// Fails if `sent` bytes came for a buffer with less `room`.
 #[inline(always)]
 pub(crate) fn fits(sent: usize, room: usize) -> Result<()> {

@@ -5,9 +5,8 @@
 use std::collections::HashMap;
 
 use bytemuck::{Pod, Zeroable};
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::Mac;
 use limpid_telemetry::{Gap, Layer, RailProbe};
-use sha2::Sha256;
 
 use crate::{Framework, Job, Peer, Sink, Tag, batch};
 
@@ -60,8 +59,7 @@ pub struct Correspondence {
 impl Correspondence {
     pub fn new(job: &Job, peer: Peer, rail: usize) -> Self {
         let first = |from: Peer, to: Peer| {
-            let mac = Hmac::<Sha256>::new_from_slice(&job.secret).expect("HMAC takes a key of any length");
-            let digest = mac.chain_update(format!("ofi {from} {to} {rail}")).finalize().into_bytes();
+            let digest = job.seal().chain_update(format!("ofi {from} {to} {rail}")).finalize().into_bytes();
             Envelope { pass: std::array::from_fn(|at| digest[at]), tag: 0, from: from.0, sequence: 0 }
         };
         let (next_out, next_in) = (first(job.me, peer), first(peer, job.me));

@@ -300,10 +300,7 @@ impl Traffic {
                 self.probe.left_out(peer.0, &cause);
                 contact.state = State::Unreachable(cause);
             }
-            State::Open => self.breakage.lose_peer(format!(
-                "the connection to {peer} on {name} broke: {cause}. That rank has died, or the network between \
-                 the two has failed"
-            )),
+            State::Open => self.breakage.lose_connection(format_args!("{peer} on {name}"), &cause),
         }
     }
 

@@ -15,7 +15,7 @@ use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
 
 use bytemuck::{Pod, Zeroable};
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::{Hmac, Mac};
 use rustix::rand::{GetRandomFlags, getrandom};
 use sha2::Sha256;
 use socket2::Socket;
@@ -158,9 +158,8 @@ impl Handshake {
 
     fn proof(&self, job: &Job, of_dialler: bool) -> Hmac<Sha256> {
         let hellos = if self.dialled { [self.mine, self.theirs] } else { [self.theirs, self.mine] };
-        Hmac::new_from_slice(&job.secret)
-            .map(|mac: Hmac<Sha256>| mac.chain_update([u8::from(of_dialler)]))
-            .expect("HMAC takes a key of any length")
+        job.seal()
+            .chain_update([u8::from(of_dialler)])
             .chain_update(bytemuck::bytes_of(&hellos))
             .chain_update(self.listener.to_string())
     }

@@ -129,12 +129,8 @@ impl Rail {
         let _ = self.epoll.as_ref().map(|epoll| epoll::delete(epoll, &connection.socket));
         let cause = channel.sever(cause);
         let address = connection.remote.map_or_default(|address| format!(" at {address}"));
-        let text = format!(
-            "the connection to {}{address} on tcp rail {} broke: {cause}. That rank has died, or the network \
-             between the two has failed",
-            channel.peer, self.attributes.rail
-        );
-        self.breakage.lose_peer(text);
+        let whom = format_args!("{}{address} on tcp rail {}", channel.peer, self.attributes.rail);
+        self.breakage.lose_connection(whom, &cause);
     }
 }
 

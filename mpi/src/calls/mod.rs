@@ -23,6 +23,7 @@ pub mod packing;
 pub mod point_to_point;
 pub mod probes;
 pub mod requests;
+pub mod requests_control;
 pub mod statuses;
 pub mod tools;
 pub mod topologies;

@@ -1,4 +1,4 @@
-//! Requests.
+//! Waiting for requests, and testing them.
 
 use std::convert::identity;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::prelude::*;
 
 type Requests = Slice<Handle<Request>>;
 
-const ARRAY: &str = "an element of array_of_requests";
+pub(super) const ARRAY: &str = "an element of array_of_requests";
 
 /// The empty status of MPI 3.1 §3.7.3, which a null request gives.
 #[cold]
@@ -21,7 +21,7 @@ fn report_none(status: StatusOut) -> Result {
 
 /// An operation's error goes to the handler of its communicator.
 #[cold]
-fn failure(error: limpid::Error, standing: Standing) -> Error {
+pub(super) fn failure(error: limpid::Error, standing: Standing) -> Error {
     Error::from(error).owned_by(standing.communicator.map_or(Handle::NULL, Comm::with_context))
 }
 
@@ -347,68 +347,4 @@ pub fn request_get_status(request: Handle<Request>, flag: Out<bool>, status: Sta
     ending.map_or(Ok(()), |ending| {
         request.find().map_or_else(|| report(ending, status), |own| own.query(status))
     })
-}
-
-pub fn request_free(request: InOut<Handle<Request>>) -> Result {
-    let handle = request.get()?;
-    process()?.free(handle.inner("request")?)?;
-    request.set(Handle::NULL)?;
-    handle.find().map_or(Ok(()), |_| Request::release(handle))
-}
-
-#[inline(always)]
-pub fn cancel(request: InOut<Handle<Request>>) -> Result {
-    let (process, handle) = (process()?, request.get()?);
-    match handle.find() {
-        Some(generalized) => generalized.cancel(process.has_ended(generalized.inner)),
-        None => {
-            let request = handle.inner("request")?;
-            process.ensure_live(request)?;
-            Ok(process.cancel(request)?)
-        }
-    }
-}
-
-#[inline(always)]
-fn start_one(process: &Process, request: inner::Request) -> Result {
-    process.start(request).map_err(|error| failure(error, process.standing(request)))
-}
-
-pub fn start(request: InOut<Handle<Request>>) -> Result {
-    start_one(process()?, request.get()?.inner("request")?)
-}
-
-pub fn startall(count: u32, array_of_requests: ArrayOut<Handle<Request>>) -> Result {
-    let (process, requests) = (process()?, array_of_requests.first(count as usize)?);
-    (0..requests.len()).try_for_each(|index| start_one(process, requests.get(index)?.inner(ARRAY)?))
-}
-
-pub fn grequest_start(
-    caller: Caller,
-    query_fn: GrequestQueryFunction,
-    free_fn: GrequestFreeFunction,
-    cancel_fn: GrequestCancelFunction,
-    extra_state: Attribute,
-    request: Out<Handle<Request>>,
-) -> Result {
-    request.set(Handle::insert(Request {
-        inner: process()?.open_request()?,
-        query: query_fn,
-        free: free_fn,
-        cancel: cancel_fn,
-        state: extra_state,
-        creator: caller,
-        released: 0.into(),
-    })?)
-}
-
-pub fn grequest_complete(request: Handle<Request>) -> Result {
-    let (process, inner) = (process()?, request.object("request")?.inner);
-    if process.has_ended(inner) {
-        return fail!(ERR_REQUEST, "request is complete already");
-    }
-    // In this order, a thread that waits for the request is the one that frees it.
-    let released = Request::release(request);
-    process.complete(inner, Ok(Ending::Empty));
-    released
 }

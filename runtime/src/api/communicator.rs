@@ -10,6 +10,7 @@ use std::time::Duration;
 use limpid_pml::Rank;
 
 use super::session::Session;
+use crate::error::among;
 use crate::exclusive::Threads;
 use crate::{Error, Result, communicator};
 
@@ -99,10 +100,7 @@ impl Communicator {
 
     #[inline(always)]
     pub(super) fn checked_rank(&self, rank: usize) -> Result<Rank> {
-        match self.size() {
-            size if rank < size => Ok(Rank(rank as u32)),
-            size => Err(Error::Rank { rank: rank.try_into().unwrap_or(u32::MAX), size }),
-        }
+        among(rank, self.size()).map(|rank| Rank(rank as u32))
     }
 }
 

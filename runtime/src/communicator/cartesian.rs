@@ -3,7 +3,7 @@
 use limpid_pml::Rank;
 
 use super::Neighbours;
-use crate::error::{Subject, ensure};
+use crate::error::{Subject, among, ensure};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +35,7 @@ impl Cartesian {
     }
 
     pub fn coordinates(&self, rank: Rank) -> Result<Vec<u32>> {
-        if rank.index() >= self.size {
-            return Err(Error::Rank { rank: rank.0, size: self.size });
-        }
+        among(rank.index(), self.size)?;
         Ok(self.axes().map(|(dimension, stride)| rank.0 / stride % dimension.len).collect())
     }
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use limpid_btl::Peer;
 use limpid_pml::Rank;
 
-use crate::error::{Subject, ensure};
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::{Subject, among, ensure};
 
 /// An ordered set of processes. A clone shares the original's memory.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ impl Group {
     }
 
     pub fn peer(&self, rank: Rank) -> Result<Peer> {
-        self.peers().get(rank.index()).copied().ok_or(Error::Rank { rank: rank.0, size: self.size() })
+        Ok(self.peers()[among(rank.index(), self.size())?])
     }
 
     /// The rank in `other` of the process that has `rank` here.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use limpid_pml::Rank;
 
 use super::{Cartesian, Communicator, Dimension};
-use crate::error::{Subject, ensure};
+use crate::error::{Subject, among, ensure};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -71,10 +71,7 @@ impl Graph {
 }
 
 fn ensure_below(size: usize, ranks: impl IntoIterator<Item = Rank>) -> Result<()> {
-    ranks
-        .into_iter()
-        .find(|rank| rank.index() >= size)
-        .map_or(Ok(()), |rank| Err(Error::Rank { rank: rank.0, size }))
+    ranks.into_iter().try_for_each(|rank| among(rank.index(), size).map(drop))
 }
 
 fn lacks(kind: &str) -> Error {

@@ -37,11 +37,11 @@ use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Rank;
 use limpid_telemetry::WindowProbe;
 
+use crate::Result;
 use crate::communicator::Communicator;
-use crate::error::{Subject, ensure};
+use crate::error::{Subject, among, ensure};
 use crate::exclusive::Exclusive;
 use crate::process::Process;
-use crate::{Error, Result};
 
 limpid_btl::parameters! {
     pub struct Settings {
@@ -232,10 +232,7 @@ impl Window {
 
     #[inline(always)]
     fn part(&self, rank: Rank) -> Result<&Part> {
-        match self.parts.get(rank.index()) {
-            Some(part) => Ok(part),
-            None => Err(Error::Rank { rank: rank.0, size: self.size() }),
-        }
+        Ok(&self.parts[among(rank.index(), self.parts.len())?])
     }
 
     #[inline(always)]
