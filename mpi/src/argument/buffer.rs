@@ -57,15 +57,11 @@ impl Address {
         self.buffer(count, datatype.of(count, name)?)
     }
 
-    #[inline(always)]
-    pub fn moved(self, offset: isize) -> Self {
-        Self { address: self.address.wrapping_offset(offset), ..self }
-    }
-
     /// `count` elements, `offset` bytes from here.
     #[inline(always)]
     pub fn block(self, offset: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
-        let plain = self.moved(offset).plain(count, datatype).filter(|_| !self.is_special());
+        let moved = Self { address: self.address.wrapping_offset(offset), ..self };
+        let plain = moved.plain(count, datatype).filter(|_| !self.is_special());
         plain.map_or_else(|| self.buffer_at(offset, count, datatype), Ok)
     }
 

@@ -117,10 +117,16 @@ impl Default for Blocks {
     }
 }
 
-impl FromIterator<Buffer> for Blocks {
+impl From<Vec<Buffer>> for Blocks {
     #[inline(always)]
+    fn from(buffers: Vec<Buffer>) -> Self {
+        Self(Layout::Listed(buffers))
+    }
+}
+
+impl FromIterator<Buffer> for Blocks {
     fn from_iter<I: IntoIterator<Item = Buffer>>(buffers: I) -> Self {
-        Self(Layout::Listed(Vec::from_iter(buffers)))
+        Vec::from_iter(buffers).into()
     }
 }
 

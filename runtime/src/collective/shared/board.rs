@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use limpid_btl::copy::LINE;
+use limpid_btl::copy::{LINE, ask_to_own};
 use limpid_btl::region::{Backing, Region, RegionName};
 use limpid_btl::{Doorbell, Peer};
 use limpid_pml::Context;
@@ -297,6 +297,8 @@ impl Board {
     #[inline(always)]
     pub(super) fn pass(&self, step: Step) {
         self.word(self.me, 0).store(step.number, Release);
+        // Its readers still hold the line from its last use, and a post would wait to take it from them.
+        ask_to_own(self.stamp_of(self.me, step.number + 1));
         self.ring();
     }
 

@@ -163,8 +163,10 @@ impl Board {
         // An alltoall is often sparse, and then a rank waits only for its partners.
         let kind = flow.kind;
         let is_due = move |from| from != me && (kind != Kind::Alltoall || !receive(from).is_empty());
+        let mut unheard = self.size() - 1;
         for from in flow.senders.clone() {
             if flow.receivers.contains(&me) && is_due(from) {
+                unheard -= 1;
                 self.first_posted::<BLOCKS>(from..flow.senders.end, is_due, step.number).await;
                 if let Some(loan) = self.take_parcel(step, &flow, from, receive(from), &mut rest) {
                     rest.loans.get_or_insert_default().lenders.push((from, loan.len));
@@ -173,6 +175,9 @@ impl Board {
                     }
                 }
             }
+        }
+        if unheard == 0 {
+            self.slowest = step.number - 1;
         }
         self.pass(step);
         if let Some(loans) = rest.loans.take() {
