@@ -152,8 +152,14 @@ impl Process {
 
     /// Makes progress once and looks at `ready`. Repeated failures count as waiting, for what `describe` says.
     #[inline(always)]
-    pub fn test<T>(
+    pub fn test<T>(&self, describe: impl FnMut(&mut Inquiry), ready: impl FnMut() -> Option<T>) -> Option<T> {
+        self.test_toward(RequestId::NONE, describe, ready)
+    }
+
+    #[inline(always)]
+    fn test_toward<T>(
         &self,
+        awaited: RequestId,
         mut describe: impl FnMut(&mut Inquiry),
         mut ready: impl FnMut() -> Option<T>,
     ) -> Option<T> {
@@ -167,7 +173,7 @@ impl Process {
         let mut moved = false;
         // A first test polls in any case, since a rail readies itself for the next sends when it finds nothing.
         if !self.polling.has_failed() || self.tasks.has_any() || !self.pml().is_idle() {
-            moved = self.progress();
+            moved = self.progress_toward(awaited);
             if let Some(value) = ready() {
                 self.stop_polling();
                 return Some(value);
@@ -204,7 +210,7 @@ impl Process {
         describe: impl Fn(&mut Inquiry),
         find: impl Fn() -> Option<T>,
     ) -> Option<T> {
-        let Some(call) = call else { return self.test(describe, find) };
+        let Some(call) = call else { return self.test_toward(awaited, describe, find) };
         Some(self.wait_toward(call, awaited, |inquiry| {
             inquiry.into_iter().for_each(&describe);
             find()
