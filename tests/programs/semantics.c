@@ -216,6 +216,7 @@ static void an_empty_message_needs_no_datatype(void) {
     MPI_Waitall(1, &request, &status);
     CHECK(status.MPI_TAG == 7 && status.MPI_ERROR == MPI_SUCCESS);
     MPI_Bcast(NULL, 0, MPI_DATATYPE_NULL, 0, WORLD);
+    MPI_Alltoallv(NULL, (int[8]){0}, (int[8]){0}, MPI_DATATYPE_NULL, NULL, (int[8]){0}, (int[8]){0}, MPI_DATATYPE_NULL, WORLD);
     MPI_Allgather(NULL, 0, MPI_DATATYPE_NULL, NULL, 0, MPI_DATATYPE_NULL, WORLD);
 }
 

@@ -181,9 +181,11 @@ pub fn alltoallv(
     comm: &Comm,
     form: Form,
 ) -> Result {
-    let send = End::send(sendbuf).unless_in_place(!comm.is_inter(), |end| {
-        end.varying(comm.remote_size(), sendcounts, sdispls, sendtype)
-    })?;
+    let send = End::send(sendbuf).unless_in_place(
+        !comm.is_inter(),
+        #[inline(always)]
+        |end| end.varying(comm.remote_size(), sendcounts, sdispls, sendtype),
+    )?;
     let receive = End::receive(recvbuf).varying(comm.remote_size(), recvcounts, rdispls, recvtype)?;
     form.run(caller, comm, Collective::Alltoall { send, receive })
 }

@@ -51,6 +51,7 @@ type Result<T> = std::result::Result<T, DatatypeError>;
 pub struct Datatype(Kind);
 
 #[derive(Clone, Debug)]
+#[repr(usize)]
 enum Kind {
     Predefined(Predefined),
     Derived(Arc<Derived>),

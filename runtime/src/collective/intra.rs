@@ -24,6 +24,7 @@ struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
+    #[inline(always)]
     fn new(send: Option<&Buffer>, receive: &'a Buffer) -> Self {
         Self { input: Packed::input(send.unwrap_or(receive)), output: Packed::output(receive), receive }
     }
@@ -54,27 +55,30 @@ pub(super) async fn perform<'a>(
         false => team,
     };
     let is_on_node = has_levels || hierarchy.is_flat() && team.communicator.has_shared_form(collective);
-    let root = collective.root_within().unwrap_or(team.me);
+    let (root, (kind, len)) = (collective.root_within().unwrap_or(team.me), collective.summary());
     // Boards and marks need collectives in one order, which persistent ones do not have. A protocol that wraps the
     // PML, such as the message log, must see all the data, under tags that do not depend on the algorithm.
     let is_plain = !is_persistent && !process.is_interposed();
     if turn.is_none() && is_plain && is_on_node && node.size > 1 && process.collectives.may_share {
-        let turn = turn.insert(state.queue.turn(team.communicator).await);
+        let turn = turn.insert(match state.queue.free_turn() {
+            Some(turn) => turn,
+            None => state.queue.turn(team.communicator).await,
+        });
         if turn.board().is_none() {
-            let (kind, len) = collective.summary();
             // Until all have the board, they use one tag: a late rank's neighbours would take another for a mistake.
-            let mut setters = node.marking(kind, SETTING_UP);
+            let mut mark = SETTING_UP;
             // Ranks must weigh a collective alike, even where their lengths may differ.
             let len = match kind {
                 Kind::Broadcast if node.broadcasts_in_shares(len) => {
-                    setters = node.marking(kind, u32::from(!has_levels));
-                    Box::pin(setters.tell(len, hierarchy.place(root).unwrap_or(0))).await
+                    mark = u32::from(!has_levels);
+                    Box::pin(node.marking(kind, mark).tell(len, hierarchy.place(root).unwrap_or(0))).await
                 }
                 Kind::Broadcast | Kind::Gather | Kind::Scatter | Kind::Scan => 0,
                 _ if let Collective::Allgather { receive, .. } = collective => receive.mean_len(team.size),
                 _ => len,
             };
             if turn.is_board_due(&team, len, collective.root().is_some() || kind == Kind::Scan) {
+                let setters = node.marking(kind, mark);
                 // Other nodes may be in the collective itself already.
                 Box::pin(turn.set_up(&if has_levels { setters.trusting() } else { setters })).await;
                 state.is_seated.store(turn.board().is_some() && hierarchy.is_flat(), Relaxed);
@@ -85,8 +89,7 @@ pub(super) async fn perform<'a>(
     // A board that has all ranks compares their calls itself.
     let (team, node) = match is_plain && (has_levels || board.is_none()) {
         true => {
-            let (kind, algorithm) =
-                (collective.summary().0, if has_levels { 0 } else { team.algorithm(collective) });
+            let algorithm = if has_levels { 0 } else { team.algorithm(collective, len) };
             (team.marking(kind, algorithm), node.marking(kind, algorithm))
         }
         false => (team, node),

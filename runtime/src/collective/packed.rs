@@ -177,8 +177,9 @@ pub(super) struct Packed {
 
 impl Packed {
     /// Its bytes are initialised, since a peer that gives the collective another length leaves some unwritten.
+    #[inline(always)]
     pub fn scratch(len: usize) -> Self {
-        let mut scratch = if len == 0 { Vec::new() } else { scratch::take(len) };
+        let mut scratch = scratch::take(len);
         Self { bytes: Bytes { start: scratch.as_mut_ptr(), len }, scratch }
     }
 

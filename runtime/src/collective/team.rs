@@ -177,7 +177,7 @@ impl Round<'_> {
 
     pub fn finish(&mut self) -> impl Future<Output = ()> {
         let process = &self.team.communicator.process;
-        process.pml().flush();
+        process.end_burst();
         if !self.requests.is_empty() {
             process.put_off_serving();
         }

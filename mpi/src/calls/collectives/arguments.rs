@@ -68,12 +68,18 @@ impl End {
         let datatype = datatype.of(longest, self.2)?;
         let offset = |at| (displacements.get(at).unwrap_or(0) as isize).wrapping_mul(datatype.inner.extent());
         let count = |at| counts.get(at).unwrap_or(0);
-        // With no error to pass on, each buffer is written straight to its place.
-        if self.0.plain(longest, datatype).is_some() {
-            let block = |at| self.0.moved(offset(at)).plain(count(at), datatype).unwrap_or_default();
-            return Ok((0..blocks).map(block).collect());
+        if self.0.plain(longest, datatype).is_none() {
+            return (0..blocks).map(|at| self.0.block(offset(at), count(at), datatype)).collect();
         }
-        (0..blocks).map(|at| self.0.block(offset(at), count(at), datatype)).collect()
+        // With no error to pass on, each buffer is written straight to its place.
+        let (mut buffers, width) = (Vec::with_capacity(blocks), datatype.width() as usize);
+        for at in 0..blocks {
+            // SAFETY: the caller of the MPI function vouches for this memory, and the longest block was checked.
+            buffers.push(unsafe {
+                Buffer::bytes(self.0.address.wrapping_offset(offset(at)), count(at) * width)
+            });
+        }
+        Ok(buffers.into())
     }
 
     /// The w forms, whose displacements count bytes. An empty block needs no datatype.

@@ -44,9 +44,9 @@ impl Team<'_> {
         self.is_long(len / 2)
     }
 
-    /// Tells apart the algorithms that the collective's length chooses among.
-    pub fn algorithm(&self, collective: &Collective) -> u32 {
-        let len = collective.summary().1;
+    /// Tells apart the algorithms that the collective's `len` chooses among.
+    #[inline(always)]
+    pub fn algorithm(&self, collective: &Collective, len: usize) -> u32 {
         match collective {
             Collective::Broadcast { .. } => self.broadcasts_in_shares(len).into(),
             Collective::Gather { is_uniform: true, .. } | Collective::Scatter { is_uniform: true, .. } => {

@@ -15,17 +15,20 @@ impl Team<'_> {
         }
         let Reduction { input, output, kernel } = reduction;
         let holder = |ranks: &Range<usize>| if ranks.contains(&root) { root } else { ranks.start };
-        let (mut partial, mut scratch) = (input, None);
+        let (mut partial, mut landing, mut spare) = (input, None, None);
         for theirs in Bracket::of(self.size).opponents(self.me) {
             let is_left = self.me < theirs.start;
             if self.me != root && (!is_left || theirs.contains(&root)) {
                 return self.send(holder(&theirs), &partial.buffer()).await;
             }
-            let lens = [input.len(), if self.me == root { 0 } else { input.len() }];
-            let [incoming, spare] = scratch.get_or_insert_with(|| lens.map(Packed::scratch));
+            let incoming = **landing.get_or_insert_with(|| Packed::scratch(input.len()));
             self.receive(holder(&theirs), incoming.buffer()).await;
-            let total = if self.me == root { output } else { **spare };
-            let (left, right) = if is_left { (partial, **incoming) } else { (**incoming, partial) };
+            let total = if self.me == root {
+                output
+            } else {
+                **spare.get_or_insert_with(|| Packed::scratch(input.len()))
+            };
+            let (left, right) = if is_left { (partial, incoming) } else { (incoming, partial) };
             total.combine(kernel, left, right);
             partial = total;
         }
