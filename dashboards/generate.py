@@ -75,7 +75,8 @@ JOB = board("job", "Job", "One job: its totals, its stragglers and its queues.",
     ]],
     "Waiting": [[
         graph("Ranks that wait least", SHARE, "The share of time spent waiting. A straggler lies far below.",
-              bottom(rate("limpid_rank_wait_seconds_total", "rank", "rank"))),
+              bottom(summed("rate(limpid_rank_wait_seconds_total[$__rate_interval]) and on (instance, mpi_job) "
+                            'limpid_ranks{state="running"} > 0', "rank", "rank"))),
         graph("Longest present waits", SECONDS, "A line that keeps rising is a stuck rank. Ask limpid why.",
               top(summed("limpid_rank_blocked_seconds", "rank", "rank"))),
         graph("Sleeps", PER_SECOND, "Times that a waiting rank went to sleep. A long wait does so every wait_sleep.",
