@@ -44,7 +44,7 @@ crate::parameters! {
         timeout: Duration = Duration::from_secs(60), Time(Duration::from_secs(1)..=Duration::from_secs(86_400));
         /// The size of an `eager` fragment.
         eager_limit: usize = 4 << 10, Size(RESERVED_SIZE..=LONGEST_FRAGMENT);
-        /// How much of a message may leave before its receive has matched. If unset, all of one up to 256KiB on a sole rail.
+        /// How much of a message may leave before its receive has matched. If unset, all of one up to 256KiB on a sole rail, or less in a job of over 32 ranks.
         rndv_eager_limit: usize = 65 << 10, Size(RESERVED_SIZE..=LONGEST_FRAGMENT);
         /// The size of a `max` fragment. It must be the same on every rank.
         max_send_size: usize = 65 << 10, Size(RESERVED_SIZE..=LONGEST_FRAGMENT);

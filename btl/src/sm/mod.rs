@@ -33,7 +33,7 @@ crate::parameters! {
         eager_limit: usize = (4 << 10) + 64, Size(RESERVED_SIZE..=1 << 20);
         /// The size of a max fragment, and so of a long message's chunks.
         max_send_size: usize = (64 << 10) + 64, Size(RESERVED_SIZE..=4 << 20);
-        /// How much of a message may leave before its receive has matched. If unset, all of one up to 256KiB.
+        /// How much of a message may leave before its receive has matched. If unset, all of one up to 256KiB, or less in a job of over 32 ranks.
         rndv_eager_limit: usize = 64 << 10, Size(0..=4 << 20);
         /// Chunks of long messages in flight to one peer.
         pipeline_depth: usize = 8, Count(1..=1024);

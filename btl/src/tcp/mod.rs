@@ -61,7 +61,7 @@ crate::parameters! {
         socket_buffer: usize = 0, Size(0..=1 << 30);
         /// The size of an `eager` fragment.
         eager_limit: usize = 8 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
-        /// How much of a message may leave before its receive has matched. If unset, all of one up to 256KiB on a sole rail.
+        /// How much of a message may leave before its receive has matched. If unset, all of one up to 256KiB on a sole rail, or less in a job of over 32 ranks.
         rndv_eager_limit: usize = 65 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
         /// The size of a `max` fragment.
         max_send_size: usize = 65 << 10, Size(RESERVED_SIZE..=frame::LONGEST_FRAGMENT);
