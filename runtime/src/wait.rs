@@ -174,7 +174,9 @@ impl Process {
         // A first test polls in any case, since a rail readies itself for the next sends when it finds nothing.
         if !self.polling.has_failed() || self.tasks.has_any() || !self.pml().is_idle() {
             moved = self.progress_toward(awaited);
-            if let Some(value) = ready() {
+            // That poll may have ended at another message, with the one sought just behind it.
+            let is_cut_short = moved && awaited != RequestId::NONE;
+            if let Some(value) = ready().or_else(|| (is_cut_short && self.progress()).then(&mut ready)?) {
                 self.stop_polling();
                 return Some(value);
             }

@@ -293,6 +293,18 @@ static void a_probe_that_succeeds_makes_progress(void) {
     MPI_Win_unlock_all(win), MPI_Win_free(&win);
 }
 
+/* Programs count on this, though MPI does not promise it. */
+static void one_probe_sees_what_was_sent_before_a_barrier(void) {
+    for (int round = 0, found; round < 40; round++) {
+        for (int tag = 1; tag <= 2 && rank == 1; tag++) MPI_Send(NULL, 0, MPI_INT, 0, tag, WORLD);
+        if (rank == 0) usleep(200);
+        MPI_Barrier(WORLD);
+        if (rank == 0) MPI_Iprobe(1, 2, WORLD, &found, MPI_STATUS_IGNORE), CHECK(found);
+        for (int tag = 1; tag <= 2 && rank == 0; tag++) MPI_Recv(NULL, 0, MPI_INT, 1, tag, WORLD, MPI_STATUS_IGNORE);
+        MPI_Barrier(WORLD);
+    }
+}
+
 int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &ranks);
@@ -303,6 +315,7 @@ int main(void) {
     an_empty_message_needs_no_datatype(), a_graph_may_have_no_process_for_a_neighbour();
     an_operations_error_goes_to_its_communicator(), guided_splits_and_the_names_of_nothing();
     loops_that_never_wait(), a_probe_that_succeeds_makes_progress();
+    one_probe_sees_what_was_sent_before_a_barrier();
     for (intptr_t value = 1; value <= 2; value++) {
         int key;
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &key, NULL);

@@ -16,7 +16,6 @@ use super::stage::{Layout, Step};
 use crate::collective::Blocks;
 use crate::collective::packed::Bytes;
 use crate::collective::team::{Round, Team};
-use crate::error::fits;
 
 const LABEL: usize = size_of::<u32>();
 /// The labels of blocks that follow.
@@ -274,7 +273,7 @@ impl Board {
             len => {
                 parcel.part(LABEL..LABEL + len as usize).take_over(&block, 0);
                 self.count_received(len as usize);
-                rest.team.note(fits(len as usize, block.len()));
+                rest.team.check(len as usize, block.len());
             }
         }
         None
