@@ -54,6 +54,7 @@ const POINTERS: &[(&str, &str, &str, &str)] = &[
     ("WeightsOut", "int *@", WEIGHTS, "weights_of(@)"),
     ("Ranges", "int @[][3]", "integer :: @(3,*)", "@"),
     ("Attribute", "void *@", WORD, "*(void **)@"),
+    ("SharedAttribute", "void *@", WORD, "@"),
     ("AttributeOut", "void *@", WORD, "@"),
     ("OldAttribute", "void *@", "integer :: @", "(void *)(MPI_Aint)*(int *)@"),
     ("OldAttributeOut", "void *@", "integer :: @", "&@_c"),

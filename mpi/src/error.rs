@@ -6,7 +6,7 @@ use limpid::reduction::OpError;
 use crate::argument::Caller;
 use crate::code::{codes, meaning};
 use crate::constant::*;
-use crate::object::{Comm, Handle, Object, Win, details};
+use crate::object::{Comm, Handle, HeldErrhandler, Object, Win, details};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -20,6 +20,8 @@ struct Fault {
     code: Option<i32>,
     /// The object whose handler it goes to, if the call's arguments do not name one.
     owner: Option<i32>,
+    /// The handler of a communicator that was freed before its operation failed.
+    heir: Option<HeldErrhandler>,
 }
 
 /// An `Err` of this class and message, built out of line.
@@ -38,7 +40,7 @@ pub fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
 
 impl Error {
     pub fn new(class: Constant, message: String) -> Self {
-        Self(Box::new(Fault { class, message, code: None, owner: None }))
+        Self(Box::new(Fault { class, message, code: None, owner: None, heir: None }))
     }
 
     pub fn unsupported() -> Self {
@@ -47,7 +49,7 @@ impl Error {
 
     pub fn from_user(code: i32, origin: &str) -> Self {
         let message = format!("{origin} gave error code {code}");
-        Self(Box::new(Fault { class: ERR_OTHER, message, code: Some(code), owner: None }))
+        Self(Box::new(Fault { class: ERR_OTHER, message, code: Some(code), owner: None, heir: None }))
     }
 
     /// Fails unless `code`, which came from the user, is `MPI_SUCCESS`.
@@ -57,6 +59,11 @@ impl Error {
 
     pub fn owned_by<K>(mut self, owner: Handle<K>) -> Self {
         self.0.owner = Some(owner.number());
+        self
+    }
+
+    pub fn left_to(mut self, heir: Option<HeldErrhandler>) -> Self {
+        self.0.heir = heir;
         self
     }
 
@@ -168,7 +175,11 @@ pub fn raise<K: Object>(error: Error, caller: Caller, word: isize) -> i32 {
         [COMM_WORLD.mpich, COMM_SELF.mpich].into_iter().find(|&each| details::errhandler(each).is_some());
     let owner = of_request.or(named.map(Handle::number)).or(stray).unwrap_or(COMM_WORLD.mpich);
     let code = error.code(caller);
-    if !details::errhandler(owner).is_some_and(|handler| handler.call(owner, code)) {
+    let goes_on = match &error.0.heir {
+        Some(heir) => heir.call(COMM_NULL.mpich, code),
+        None => details::errhandler(owner).is_some_and(|handler| handler.call(owner, code)),
+    };
+    if !goes_on {
         crate::world::end_job(error.class(caller), &error.describe(caller));
     }
     code

@@ -65,6 +65,7 @@ contains
     integer(word) :: state
     integer :: code
     CHECK(state == large)
+    state = 0
     calls = calls + 1
     code = MPI_SUCCESS
   end subroutine
@@ -254,6 +255,7 @@ contains
   end subroutine
 
   subroutine callbacks
+    integer(word), volatile :: kept
     integer :: op, digits, handler, request, status(MPI_STATUS_SIZE), count, i
     call MPI_Op_create(append_digits, .false., op, e)
     call MPI_Allreduce(rank + 1, digits, 1, MPI_INTEGER, op, world, e)
@@ -267,12 +269,13 @@ contains
     call MPI_Comm_set_errhandler(world, MPI_ERRORS_ARE_FATAL, e)
 
     calls = 0
-    call MPI_Grequest_start(query, release, cancel, large, request, e)
+    kept = large
+    call MPI_Grequest_start(query, release, cancel, kept, request, e)
     call MPI_Cancel(request, e)
     call MPI_Grequest_complete(request, e)
     call MPI_Wait(request, status, e)
     call MPI_Get_count(status, MPI_INTEGER, count, e)
-    CHECK(calls == 11 .and. count == 3 .and. status(MPI_TAG) == 17)
+    CHECK(calls == 11 .and. count == 3 .and. status(MPI_TAG) == 17 .and. kept == 0)
   end subroutine
 
   subroutine topologies

@@ -188,7 +188,9 @@ static void an_operations_error_goes_to_its_communicator(void) {
     MPI_Request_free(&request);
     MPI_Igather(data, 2, MPI_INT, rank ? NULL : (int[64]){0}, 1, MPI_INT, 0, comm, &request);
     CHECK(class_of(MPI_Wait(&request, MPI_STATUS_IGNORE)) == (rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE));
+    MPI_Irecv(data, 1, MPI_INT, rank, 0, comm, &request), MPI_Send((int[2]){0}, 2, MPI_INT, rank, 0, comm);
     MPI_Comm_free(&comm);
+    CHECK(class_of(MPI_Wait(&request, MPI_STATUS_IGNORE)) == MPI_ERR_TRUNCATE);
 }
 
 static void guided_splits_and_the_names_of_nothing(void) {
@@ -196,6 +198,10 @@ static void guided_splits_and_the_names_of_nothing(void) {
     MPI_Info info;
     char name[MPI_MAX_OBJECT_NAME];
     int number;
+    char key[MPI_MAX_INFO_KEY + 1] = {0};
+    MPI_Info_create(&info), MPI_Info_set(info, memset(key, 'k', MPI_MAX_INFO_KEY), "longest");
+    key[MPI_MAX_INFO_KEY] = '!', MPI_Info_get_nthkey(info, 0, key), MPI_Info_free(&info);
+    CHECK(key[0] == 'k' && key[MPI_MAX_INFO_KEY] == '!');
     MPI_Info_create(&info), MPI_Info_set(info, "mpi_hw_resource_type", "mpi_shared_memory");
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &comm);
     MPI_Comm_size(comm, &number), MPI_Comm_free(&comm), MPI_Info_free(&info);

@@ -20,6 +20,8 @@ pub type Index = i32;
 
 /// A user's pointer, or Fortran's integer, that the library only keeps and hands back.
 pub type Attribute = isize;
+/// From Fortran, the address of the variable, which callbacks may change.
+pub type SharedAttribute = isize;
 pub type OldAttribute = isize;
 
 /// The address of a user's function. It may be null.

@@ -59,11 +59,12 @@ pub fn comm_dup_with_info(
 }
 
 pub fn comm_idup(comm: &Comm, newcomm: Out<Handle<Comm>>, request: Out<Handle<Request>>) -> Result {
-    newcomm.set(Handle::NULL)?;
+    newcomm.set(Handle::NULL).and(request.set(Handle::NULL))?;
     let (copy, started) = comm.start_duplicate()?;
+    let copy = adopt(comm, Some(copy)).and_then(|copy| attribute::copy_all(comm.handle, copy).map(|()| copy));
+    // The other ranks still need this one's part.
+    let copy = copy.inspect_err(|_| _ = comm.process.free(started))?;
     request.set(comm.own(started).into())?;
-    let copy = adopt(comm, Some(copy))?;
-    attribute::copy_all(comm.handle, copy)?;
     newcomm.set(copy)
 }
 
@@ -139,6 +140,7 @@ pub fn comm_disconnect(caller: Caller, comm: InOut<Handle<Comm>>) -> Result {
 }
 
 fn forget(comm: Handle<Comm>) -> Result {
+    comm.object("comm")?.bequeath_errhandler();
     details::forget(comm.number()).map_err(|error| error.owned_by(comm))
 }
 

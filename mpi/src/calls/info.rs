@@ -95,9 +95,9 @@ pub fn info_get_nkeys(info: &Info, nkeys: Out<u32>) -> Result {
     nkeys.set(info.pairs().len() as u32)
 }
 
-pub fn info_get_nthkey(info: &Info, n: u32, key: TextOut) -> Result {
+pub fn info_get_nthkey(caller: Caller, info: &Info, n: u32, key: TextOut) -> Result {
     match info.pairs().get(n as usize) {
-        Some(pair) => key.write_text(pair.0.len() + 1, &pair.0).map(drop),
+        Some(pair) => key.write_text(MAX_INFO_KEY.of(caller) as usize, &pair.0).map(drop),
         None => fail!(ERR_ARG, "n is {n}, but info has fewer keys"),
     }
 }

@@ -22,7 +22,7 @@ fn report_none(status: StatusOut) -> Result {
 /// An operation's error goes to the handler of its communicator.
 #[cold]
 pub(super) fn failure(error: limpid::Error, standing: Standing) -> Error {
-    Error::from(error).owned_by(standing.communicator.map_or(Handle::NULL, Comm::with_context))
+    standing.communicator.into_iter().fold(error.into(), Comm::blame)
 }
 
 /// What the user's handle becomes, and how the request ended.

@@ -45,7 +45,7 @@ pub fn grequest_start(
     query_fn: GrequestQueryFunction,
     free_fn: GrequestFreeFunction,
     cancel_fn: GrequestCancelFunction,
-    extra_state: Attribute,
+    extra_state: SharedAttribute,
     request: Out<Handle<Request>>,
 ) -> Result {
     request.set(Handle::insert(Request {

@@ -203,7 +203,9 @@ pub fn copy_all<K: Object>(from: Handle<K>, to: Handle<K>) -> Result {
         match cached.copy(from.number()) {
             Ok(copy) => details::with(to.number(), |details| details.attributes.extend(copy)),
             Err(error) => {
-                details::forget(to.number())?;
+                // The first error is the one to report.
+                let _ = delete_all(to.number());
+                details::discard(to.number());
                 to.remove();
                 return Err(error);
             }

@@ -1,6 +1,6 @@
 //! Communicators and groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -8,9 +8,9 @@ use limpid::communicator::{self, Communicator};
 use limpid::pml::Context;
 use limpid::telemetry::lock;
 
-use super::{Handle, object};
+use super::{Handle, HeldErrhandler, details, object};
 use crate::constant::*;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub struct Comm {
     pub inner: Arc<Communicator>,
@@ -22,14 +22,33 @@ object!(Comm, COMM_NULL, ERR_COMM, crate::world::predefined);
 /// A request knows only its context, and its errors must reach its communicator's handler.
 static BY_CONTEXT: Mutex<BTreeMap<u32, Handle<Comm>>> = Mutex::new(BTreeMap::new());
 
+/// The handlers of those last freed, whose operations may yet fail (MPI 3.1 §6.4.3).
+static FREED: Mutex<VecDeque<(Context, HeldErrhandler)>> = Mutex::new(VecDeque::new());
+const MOST_FREED: usize = 1024;
+
 impl Comm {
     pub fn new(inner: Arc<Communicator>, handle: Handle<Self>) -> Self {
         lock(&BY_CONTEXT).insert(inner.context().0, handle);
         Self { inner, handle }
     }
 
-    pub fn with_context(context: Context) -> Handle<Self> {
-        lock(&BY_CONTEXT).get(&context.0).copied().unwrap_or(Handle::NULL)
+    /// Gives the error of an operation to the communicator that has `context`, or had it.
+    #[cold]
+    pub fn blame(error: Error, context: Context) -> Error {
+        if let Some(&handle) = lock(&BY_CONTEXT).get(&context.0) {
+            return error.owned_by(handle);
+        }
+        let freed = lock(&FREED).iter().find(|freed| freed.0 == context).map(|freed| freed.1.clone());
+        error.left_to(freed)
+    }
+
+    /// Call before it is freed.
+    pub fn bequeath_errhandler(&self) {
+        if let Some(handler) = details::errhandler(self.handle.number()) {
+            let mut freed = lock(&FREED);
+            freed.push_front((self.context(), handler));
+            freed.truncate(MOST_FREED);
+        }
     }
 }
 

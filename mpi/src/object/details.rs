@@ -34,9 +34,11 @@ pub fn errhandler(handle: i32) -> Option<HeldErrhandler> {
 
 /// Deletes the attributes of an object that is being freed and, if their callbacks agree, the rest.
 pub fn forget(handle: i32) -> Result {
-    super::attribute::delete_all(handle)?;
+    super::attribute::delete_all(handle).map(|()| discard(handle))
+}
+
+pub fn discard(handle: i32) {
     lock(&DETAILS).remove(&handle);
-    Ok(())
 }
 
 pub fn set_name(handle: i32, name: Text) -> Result {

@@ -8,7 +8,7 @@ use limpid::process::Process;
 use limpid::request::{self as inner, Status as Ending};
 
 use super::{Comm, Handle, MADE, Object, object};
-use crate::argument::{Attribute, Binding, Callback, Caller, Rank, Status, StatusOut, Tag};
+use crate::argument::{Binding, Callback, Caller, Rank, SharedAttribute, Status, StatusOut, Tag};
 use crate::constant::*;
 use crate::error::{Error, Result, fail};
 
@@ -19,7 +19,7 @@ pub struct Request {
     pub query: Callback,
     pub free: Callback,
     pub cancel: Callback,
-    pub state: Attribute,
+    pub state: SharedAttribute,
     pub creator: Caller,
     /// How many of `MPI_Grequest_complete` and `MPI_Request_free` have been called.
     pub released: AtomicU8,
@@ -72,7 +72,7 @@ pub fn report(ending: Ending, status: StatusOut) -> Result {
                     ERR_TRUNCATE,
                     "rank {source} sent {sent} bytes with tag {tag}, but the count allows only {room}"
                 );
-                return error.map_err(|error| error.owned_by(Comm::with_context(arrival.envelope.context)));
+                return error.map_err(|error| Comm::blame(error, arrival.envelope.context));
             }
         }
         Ending::Empty => status.set(Status::EMPTY),
@@ -91,14 +91,13 @@ impl Request {
             match (self.creator.binding, argument) {
                 _ if function == 0 => {}
                 (Binding::Fortran, None) => {
-                    transmute::<isize, unsafe extern "C" fn(&isize, &mut i32)>(function)(
-                        &self.state,
-                        &mut code,
+                    transmute::<isize, unsafe extern "C" fn(isize, &mut i32)>(function)(
+                        self.state, &mut code,
                     );
                 }
                 (Binding::Fortran, Some(argument)) => {
-                    type Function = unsafe extern "C" fn(&isize, isize, &mut i32);
-                    transmute::<isize, Function>(function)(&self.state, argument, &mut code);
+                    type Function = unsafe extern "C" fn(isize, isize, &mut i32);
+                    transmute::<isize, Function>(function)(self.state, argument, &mut code);
                 }
                 (_, None) => {
                     code = transmute::<isize, unsafe extern "C" fn(isize) -> i32>(function)(self.state)
