@@ -35,7 +35,7 @@ pub struct Job {
 
 impl Job {
     /// Starts a digest that only the job's ranks can make.
-    pub(crate) fn seal(&self) -> Hmac<Sha256> {
+    pub fn seal(&self) -> Hmac<Sha256> {
         Hmac::new_from_slice(&self.secret).expect("HMAC takes a key of any length")
     }
 
