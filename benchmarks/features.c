@@ -150,6 +150,22 @@ static void synchronous(void) {
     require(word == 1);
 }
 
+static void rooted(void) {
+    static MPI_Comm own = MPI_COMM_NULL;
+    int word = rank, sum = 0;
+    if (own == MPI_COMM_NULL) MPI_Comm_dup(WORLD, &own);
+    MPI_Reduce(&word, &sum, 1, MPI_INT, MPI_SUM, 0, own), MPI_Bcast(&sum, 1, MPI_INT, 0, own);
+    require(sum == 1);
+}
+
+static void persistent(void) {
+    static MPI_Request request = MPI_REQUEST_NULL;
+    static int sum;
+    if (request == MPI_REQUEST_NULL) MPI_Allreduce_init(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
+    sum = 0, MPI_Start(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    require(sum == 1);
+}
+
 static void exscan(void) {
     static int *ones, *below;
     int count = size / sizeof(int);
@@ -280,6 +296,8 @@ int main(int argc, char **argv) {
     else if (!strcmp(name, "window")) value = microseconds(brief_window);
     else if (!strcmp(name, "outstanding")) value = microseconds(outstanding) / size;
     else if (!strcmp(name, "synchronous")) value = microseconds(synchronous) / 2;
+    else if (!strcmp(name, "rooted")) value = microseconds(rooted);
+    else if (!strcmp(name, "persistent")) value = microseconds(persistent);
     else if (!strcmp(name, "exscan")) value = microseconds(exscan);
     else if (!strcmp(name, "waitany")) value = microseconds(any) / size;
     else if (!strcmp(name, "wildcards")) value = microseconds(wildcards) / size;
