@@ -234,6 +234,20 @@ impl Board {
         self.word(place, self.cell(number))
     }
 
+    /// Starts to take back the line of this rank's next stamp, which its last readers still hold. That pays only
+    /// where they are not yet polling it.
+    #[inline(always)]
+    pub(super) fn claim_next_stamp(&self) {
+        ask_to_own(self.stamp_of(self.me, self.next_step()));
+    }
+
+    /// All others have posted in `step`, and so have passed the one before.
+    #[inline(always)]
+    pub(super) fn all_have_posted(&mut self, step: Step) {
+        self.slowest = step.number - 1;
+        self.claim_next_stamp();
+    }
+
     /// Takes back the lines that `len` bytes would need in this rank's next cell, so that writing them costs nothing.
     #[inline(always)]
     pub(super) fn claim_next_cell(&self, len: usize) {
@@ -297,8 +311,6 @@ impl Board {
     #[inline(always)]
     pub(super) fn pass(&self, step: Step) {
         self.word(self.me, 0).store(step.number, Release);
-        // Its readers still hold the line from its last use, and a post would wait to take it from them.
-        ask_to_own(self.stamp_of(self.me, step.number + 1));
         self.ring();
     }
 

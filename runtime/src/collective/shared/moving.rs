@@ -57,6 +57,8 @@ impl Board {
         self.stream::<BLOCKS>(root, (part, lines), buffer, len).await;
         if self.me == root {
             self.claim_next_cell(len);
+        } else if takes_turns {
+            self.claim_next_stamp();
         }
         self.count(|place| (if self.me == root { len } else { 0 }, if place == root { len } else { 0 }));
         len

@@ -176,7 +176,7 @@ impl Board {
             }
         }
         if unheard == 0 {
-            self.slowest = step.number - 1;
+            self.all_have_posted(step);
         }
         self.pass(step);
         if let Some(loans) = rest.loans.take() {

@@ -94,7 +94,7 @@ impl Board {
     #[inline(never)]
     fn let_others_sit(&self) {
         self.process.end_burst();
-        ask_to_own(self.stamp_of(self.me, self.next_step()));
+        self.claim_next_stamp();
         self.glance_at_round();
     }
 

@@ -104,7 +104,7 @@ impl Board {
         let has_posted = |place| place == self.me || self.has_posted(place, step.number, phases);
         self.wait::<false>(0..self.size(), has_posted).await;
         self.others().for_each(|place| self.compare(place, Purpose(self.note(place, step.number))));
-        self.slowest = step.number - 1;
+        self.all_have_posted(step);
     }
 
     /// With `BLOCKS` the wait is over before this returns, so an algorithm made of such waits is a plain function.
