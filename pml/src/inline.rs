@@ -4,6 +4,7 @@ use std::ptr::slice_from_raw_parts;
 
 use bytemuck::Zeroable;
 use limpid_btl::{Destination, Peer, ShortHeader, Tag as Kind};
+use limpid_telemetry::RailProbe;
 
 use crate::datatype::Buffer;
 use crate::endpoint::Endpoint;
@@ -29,12 +30,18 @@ impl Endpoint {
 }
 
 impl Route {
-    /// Sends a fragment with no call on its rail, and says whether it could.
+    /// Sends a fragment with no call on its rail if it can, and then returns that rail's probe.
     #[inline(always)]
-    pub(crate) fn send_express(&self, kind: Kind, header: Match, buffer: &Buffer) -> bool {
-        let (Some((express, _)), Some(start)) = (&self.express[0], buffer.contiguous()) else { return false };
+    pub(crate) fn send_express<const IS_INTERPOSED: bool>(
+        &self,
+        kind: Kind,
+        header: Match,
+        buffer: &Buffer,
+    ) -> Option<&RailProbe> {
+        let (express, probe) = self.express[usize::from(IS_INTERPOSED)].as_ref()?;
+        let payload = slice_from_raw_parts(buffer.contiguous()?, buffer.len());
         // SAFETY: a contiguous buffer is valid at its address, and the rails are this PML's alone.
-        unsafe { express.send(kind, bytemuck::cast(header), slice_from_raw_parts(start, buffer.len())) }
+        unsafe { express.send(kind, bytemuck::cast(header), payload) }.then_some(probe)
     }
 }
 
@@ -47,21 +54,17 @@ impl Pml {
         buffer: &Buffer,
     ) -> bool {
         let (peer, len) = (outgoing.peer, buffer.len());
-        let Some(endpoint) = self.state.endpoints.existing(peer) else { return false };
-        let (Some((express, probe)), Some(start)) =
-            (&endpoint.route.express[usize::from(IS_INTERPOSED)], buffer.contiguous())
+        let Some(endpoint) = self.state.endpoints.existing(peer).filter(|endpoint| endpoint.is_open_to(len))
         else {
             return false;
         };
-        let matching = bytemuck::cast(Match::new(endpoint.next, &outgoing.envelope, outgoing.element));
-        let is_sent = endpoint.is_open_to(len)
-            // SAFETY: a contiguous buffer is valid at its address, and the rails are this PML's alone.
-            && unsafe { express.send(wire::EAGER, matching, slice_from_raw_parts(start, len)) };
-        if is_sent {
-            probe.whole_sent(peer.0, len);
-            endpoint.has_sent(len);
-        }
-        is_sent
+        let matching = Match::new(endpoint.next, &outgoing.envelope, outgoing.element);
+        let Some(probe) = endpoint.route.send_express::<IS_INTERPOSED>(wire::EAGER, matching, buffer) else {
+            return false;
+        };
+        probe.whole_sent(peer.0, len);
+        endpoint.has_sent(len);
+        true
     }
 
     /// Sends a message that fits one fragment, and says whether it left.

@@ -28,7 +28,9 @@ impl Pml {
         let index = sends.take(endpoint.route.next_rail, &rail.probe).ok()?;
         let matching = Match::new(endpoint.next, &outgoing.envelope, outgoing.element);
         let part = Part { buffer, sent: 0, allowed: len, overlaps: false };
-        if endpoint.lone.is_none() && endpoint.route.send_express(wire::LONE, matching, buffer) {
+        if endpoint.lone.is_none()
+            && endpoint.route.send_express::<false>(wire::LONE, matching, buffer).is_some()
+        {
             endpoint.lone = Some(index);
         } else if let start = Start::synchronous(matching, sends.pool.handle(index), len)
             && part.send(rail, peer, Head::Start(start, &[]), Size::Eager).is_err()
@@ -51,7 +53,7 @@ impl Pml {
     #[inline(never)]
     pub(crate) fn answer_lone(&mut self, peer: Peer) {
         let route = &self.state.endpoints.get(peer).route;
-        if !route.send_express(wire::LONE_FIN, Match::zeroed(), &Buffer::default()) {
+        if route.send_express::<false>(wire::LONE_FIN, Match::zeroed(), &Buffer::default()).is_none() {
             self.state.endpoints.control(peer, Control::Fin { send: Handle::LONE });
         }
     }
